@@ -15,8 +15,11 @@ dependencies:
   - libcurl=8
   - libgrpc=1.78.1
   - libhwy=1.4.0
+  - libjpeg-turbo=3
+  - libpng=1.6
   - libprotobuf=6.33.5
   - libutf8proc=2.11
+  - libwebp-base=1.6
   - nlohmann_json=3.12
   - openssl=3
   - pcre2=10.47

@@ -80,10 +80,13 @@ class Backend {
   // go straight to Sample.
   virtual void CopyKv(std::span<const KvCopy> exports, std::span<const KvCopy> imports) = 0;
 
+  // A vision tower runs before BeginStep, with Upload, Download, AddAndNorm, Matmul,
+  // MatmulPartials, AttendAll and Activate. Upload is ordered after the queued operations.
   virtual StepShape BeginStep(const ForwardPlan& plan) = 0;
 
   // Each row's token's row of `table`, whose rows are the tokens from `first_token` on, or
-  // zeros for a token outside it. One leaf.
+  // zeros for a token outside it. An embedded row gets its embedding if `first_token` is 0, and
+  // otherwise zeros. One leaf.
   virtual void EmbedTokens(const Weights& table, int first_token, Partials out) = 0;
   virtual void EmbedPositions(const Weights& table, Rows out) = 0;
 
@@ -103,6 +106,9 @@ class Backend {
   // Causal attention of the queries over the cache, scaled by 1 / sqrt(head_dim). If `windowed`, a
   // row sees only the last Workload::window entries up to and including its own.
   virtual void Attend(int layer, bool windowed, Rows qkv, Rows out) = 0;
+
+  // Each row attends to all rows of `qkv`, with Workload::tower's heads and no cache.
+  virtual void AttendAll(Rows qkv, Rows out) {}
 
   virtual void Activate(Activation activation, Rows in, Rows out) = 0;
   // Routes each row, and sums its experts' gated-SiLU MLPs, weighted.

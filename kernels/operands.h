@@ -53,6 +53,7 @@ struct MatrixSource {
   DType dtype = DType::kF32;
   // The inputs are summed in leaves of this many, the last perhaps shorter. 0 means one leaf.
   int leaf_cols = 0;
+  bool int8 = false;  // Whether to quantise it. Only if Workload::int8_weights.
   // Writes `count` whole rows to host memory. Thread-safe.
   std::function<absl::Status(int first_row, int count, void* out)> read;
 };
@@ -73,6 +74,8 @@ struct NormWeights {
 enum class Activation : uint8_t {
   kGatedSilu,  // A row is [gate | up], and gives silu(gate) * up.
   kGeluTanh,
+  kGeluErf,
+  kQuickGelu,  // x * sigmoid(1.702 x)
 };
 
 // Each row goes to its `experts_per_token` likeliest experts under softmax(gate · row), ties to
@@ -81,6 +84,14 @@ struct ExpertWeights {
   const Weights* gate = nullptr;     // [experts, hidden]
   const Weights* gate_up = nullptr;  // For each expert, [2 * mlp, hidden]
   const Weights* down = nullptr;     // For each expert, [hidden, mlp]
+};
+
+// The largest operands of a vision tower and its projector, on this rank. All 0 without one.
+struct TowerWorkload {
+  int rows = 0;  // Of one tile. They may be more than Workload::max_rows.
+  int heads = 0;
+  int head_dim = 0;
+  int widest = 0;  // The most columns of any input or output.
 };
 
 // All that a backend must know, before the first step, to size its scratch memory and check its
@@ -101,6 +112,10 @@ struct Workload {
   std::vector<float> rope_frequencies;
   float rope_scale = 1;  // Multiplies the cosines and sines.
   DType kv_dtype = DType::kF16;
+  TowerWorkload tower;
+  bool int8_weights = false;  // A backend without them refuses it in Prepare.
+  // Whether sequences whose slot tables start alike read that KV once a step.
+  bool shared_prefix_attention = true;
 
   int max_rows = 0;     // Tokens in a step.
   int max_samples = 0;  // Also bounds the sequences, the logit rows and the masks of a step.

@@ -23,6 +23,9 @@ struct ForwardPlan {
   std::vector<int32_t> table_starts = {0};  // The same, into slot_tables.
   std::vector<int32_t> slot_tables;         // The KV slot of every token of every sequence.
   std::vector<int32_t> logit_rows;          // The rows whose logits are needed, ascending.
+  // The rows whose input is given, not looked up, ascending. Their `tokens` are 0.
+  std::vector<int32_t> embedded_rows;
+  std::vector<float> embeddings;  // [embedded row][hidden]
 
   int rows() const { return static_cast<int>(tokens.size()); }
   int sequences() const { return static_cast<int>(row_starts.size()) - 1; }
@@ -78,10 +81,22 @@ struct KvCopy {
   int32_t host_slot;
 };
 
+// Some stages of the vision tower on one tile or frame. The tower holds one tile, which goes
+// through all stages in order, over any number of steps. Stage 0 drops the tile before.
+struct EncodePlan {
+  int32_t first_stage = 0;
+  int32_t end_stage = 0;
+  std::vector<float> pixels;  // With stage 0: [channel][y][x], normalised.
+  bool video = false;         // A clip's frame is pooled.
+
+  bool empty() const { return first_stage == end_stage; }
+};
+
 // Its parts run in the order below. Any can be empty, and a plan with no rows has no samples.
 struct StepPlan {
   std::vector<KvCopy> exports;  // To the host, complete on every rank when the step has finished.
   std::vector<KvCopy> imports;  // From the host, perhaps of what was just exported.
+  EncodePlan encode;
   ForwardPlan forward;
   SamplePlan sample;
 };
@@ -97,6 +112,7 @@ struct SampleResult {
 
 struct StepResult {
   std::vector<SampleResult> samples;  // One for each of SamplePlan::samples.
+  std::vector<float> features;        // After the tower's last stage: [row][hidden].
 };
 
 }  // namespace pando

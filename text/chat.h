@@ -11,6 +11,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "media/media.h"
 #include "text/text_files.h"
 #include "text/tokenizer.h"
 
@@ -28,12 +29,18 @@ struct ToolCall {
   std::string arguments;  // A JSON object, as text.
 };
 
+struct ChatMedia {
+  size_t offset = 0;  // How many bytes of the message's content stand before it.
+  Media media;
+};
+
 struct ChatMessage {
   std::string role;
   std::string content;
   std::optional<std::string> name;
   std::vector<ToolCall> tool_calls;  // Of an assistant.
   std::string tool_call_id;          // Of the role "tool".
+  std::vector<ChatMedia> media;      // In order.
 };
 
 struct ChatOptions {
@@ -54,6 +61,8 @@ enum class CallFormat { kPlain, kLlama, kQwen, kMistralList, kMistralArgs };
 struct RenderedChat {
   std::vector<Span> spans;  // In order; together they are the whole prompt.
   std::vector<int32_t> tokens;
+  // One for each placeholder among `tokens`, in the order in which the template wrote them.
+  std::vector<Media> media;
 };
 
 // A model's way of writing a conversation as a prompt. Immutable and thread-safe.

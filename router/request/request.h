@@ -76,6 +76,8 @@ using Prompt = std::variant<std::string, std::vector<int32_t>, std::vector<ChatM
 struct PromptOptions {
   bool add_special_tokens = true;  // For a text.
   ChatOptions chat;                // For messages.
+  // For texts and token ids: one for each placeholder token, through all the prompts in order.
+  std::vector<Media> media;
 };
 
 struct Request {

@@ -24,12 +24,15 @@ _LIBRARIES = {
     "gtest": ["gmock"],
     "gtest_main": ["gmock_main"],
     "highway": ["libhwy"],
+    "jpeg": ["libjpeg"],
     "json": [],
     "openssl": ["openssl"],
     "pcre2": ["libpcre2-8"],
+    "png": ["libpng"],
     "prometheus": ["prometheus-cpp-core"],
     "protobuf": ["protobuf"],
     "utf8proc": ["libutf8proc"],
+    "webp": ["libwebpdemux", "libwebp"],
     "xxhash": ["libxxhash"],
 }
 

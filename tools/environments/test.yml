@@ -10,6 +10,7 @@ dependencies:
   - jinja2
   - jsonschema
   - openai
+  - pillow
   - pip
   - prometheus
   - psutil
@@ -21,6 +22,7 @@ dependencies:
   - requests
   - sentencepiece
   - tiktoken
+  - torchvision
   - transformers
   - pip:
       - llguidance
