@@ -30,7 +30,8 @@ class Executor {
   virtual ~Executor() = default;
 
   virtual const StepLimits& limits() const = 0;
-  // `plan` has at least one row or copy. It may or may not have run when this returns.
+  // `plan` has at least one row, copy or stage of the tower.
+  // It may or may not have run when this returns.
   virtual absl::Status Launch(const StepPlan& plan) = 0;
   // Completes a plan with SamplePlan::masks_follow, whose model runs meanwhile. Between its Launch
   // and this, the plan before it may be finished, but no other launched.

@@ -94,6 +94,8 @@ absl::StatusOr<RankSetup> CommonSetup(const GroupOptions& options, const ModelCo
     }
   }
   setup.options.tokenizer_size = options.tokenizer_size;
+  setup.options.int8_weights = options.int8_weights;
+  setup.options.shared_prefix_attention = options.shared_prefix_attention;
   return setup;
 }
 

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/dtype.h"
 #include "worker/executor/executor.h"
+#include "worker/model/tower_info.h"
 
 namespace pando {
 
@@ -25,6 +26,8 @@ struct GroupOptions {
   int step_tokens = 0;  // 0: the device's default.
   // Token ids from here on have no text, and are never sampled. 0: the model's whole vocabulary.
   int tokenizer_size = 0;
+  bool int8_weights = false;            // Of the language model. A tower keeps its stored type.
+  bool shared_prefix_attention = true;  // As in Workload.
 };
 
 // A model that is loaded on all its ranks.
@@ -32,7 +35,7 @@ struct Group {
   std::unique_ptr<Executor> executor;  // Destroying it ends the other ranks.
   int vocabulary_size = 0;             // Token ids below this can be input.
   std::vector<int32_t> end_tokens;     // From config.json and generation_config.json.
-  uint64_t fingerprint = 0;            // Of the configuration and the weights, at any `tp`.
+  uint64_t fingerprint = 0;            // Of configuration, processor and weights, at any `tp`.
   std::string device;                  // As Backend::Describe.
   std::vector<std::string> fallbacks;  // As Backend::Fallbacks, on any rank.
   int64_t weight_bytes = 0;            // Over all ranks, as are the next.
@@ -44,6 +47,8 @@ struct Group {
   // takes room once here.
   char* host_kv = nullptr;
   int64_t host_slot_bytes = 0;
+
+  std::optional<TowerInfo> tower;  // Empty for a text model.
 };
 
 // Makes this process rank 0, and starts the others as children that run this same program.

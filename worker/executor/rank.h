@@ -65,7 +65,9 @@ void PlanFields(auto& message, auto& plan) {
   message(plan.exports, plan.imports, plan.forward.tokens, plan.forward.positions,
           plan.forward.row_starts, plan.forward.table_starts, plan.forward.slot_tables,
           plan.forward.logit_rows, plan.sample.samples, plan.sample.history, plan.sample.biases,
-          plan.sample.masks, plan.sample.masks_follow);
+          plan.sample.masks, plan.sample.masks_follow, plan.forward.embedded_rows,
+          plan.forward.embeddings, plan.encode.first_stage, plan.encode.end_stage,
+          plan.encode.pixels, plan.encode.video);
 }
 
 // Each member uses those before it.

@@ -13,6 +13,8 @@ Workload WorkloadOf(const ModelConfig& config, const Shard& shard, const RankOpt
   workload.kv_dtype = options.kv_dtype;
   workload.max_rows = options.max_rows;
   workload.max_samples = options.max_samples;
+  workload.int8_weights = options.int8_weights;
+  workload.shared_prefix_attention = options.shared_prefix_attention;
   return workload;
 }
 

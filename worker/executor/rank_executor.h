@@ -23,7 +23,9 @@ struct RankOptions {
   int max_rows = 0;
   int max_samples = 0;
   int plans_in_flight = 1;
-  int tokenizer_size = 0;  // As in GroupOptions.
+  int tokenizer_size = 0;  // As in GroupOptions, like the next two.
+  bool int8_weights = false;
+  bool shared_prefix_attention = true;
 };
 
 // What a rank asks of its backend.

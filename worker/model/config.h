@@ -2,11 +2,13 @@
 #define PANDO_WORKER_MODEL_CONFIG_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "kernels/dtype.h"
+#include "worker/model/vision_config.h"
 
 namespace pando {
 
@@ -35,6 +37,8 @@ struct ModelConfig {
   std::vector<bool> windowed;  // By layer.
   std::vector<float> rope_frequencies;
   float rope_scale = 1;
+
+  std::optional<VisionConfig> vision;
 
   DType dtype = DType::kBF16;  // As the configuration states it. Tensors keep their own.
   std::vector<int32_t> end_tokens;
