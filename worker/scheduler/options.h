@@ -6,9 +6,11 @@
 #include <optional>
 #include <string_view>
 
+#include "absl/time/time.h"
 #include "worker/cache/radix_tree.h"
 #include "worker/executor/executor.h"
 #include "worker/scheduler/kv_path.h"
+#include "worker/scheduler/pictures.h"
 
 namespace pando {
 
@@ -21,7 +23,12 @@ struct SchedulerOptions {
   // Of the pool: what all pins may hold, and one tenant's.
   double pin_share = 0.5;
   double tenant_pin_share = 0.25;
-  int mask_words = 0;  // Of one Guide's mask.
+  int mask_words = 0;      // Of one Guide's mask.
+  Tower* tower = nullptr;  // If the model has one. It must outlive the scheduler.
+  // These two learn what steps cost from the times that Plan and Finish are given.
+  bool speculation = false;
+  // What a step may take while sequences are decoding, as far as work on prompts decides that.
+  absl::Duration max_token_gap = absl::InfiniteDuration();
   // If not, plans have table_starts but no slot tables, and losses are not remembered.
   bool plans_are_run = true;
   // Hears of each path that a sequence leaves in the cache, and may answer with an export of it,

@@ -7,6 +7,13 @@
 
 namespace pando {
 
+int32_t RequestSpec::TokenAt(int key_index) const {
+  if (prompt[key_index] >= 0) return prompt[key_index];
+  const auto after =
+      std::ranges::upper_bound(media, TokensOfKeys(key_index, media), {}, &MediaSpan::offset);
+  return placeholders[after - media.begin() - 1];
+}
+
 int RequestSpec::module_tokens() const {
   size_t count = 0;
   for (const ModuleSpec& module : modules) count += module.tokens.size();

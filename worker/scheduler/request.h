@@ -10,11 +10,13 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "base/cache_keys.h"
 #include "kernels/step.h"
 #include "worker/cache/eviction_order.h"
 #include "worker/cache/loss_history.h"
 #include "worker/executor/executor.h"
 #include "worker/scheduler/guide.h"
+#include "worker/scheduler/pictures.h"
 
 namespace pando {
 
@@ -53,7 +55,11 @@ inline constexpr char kPrivateNamespace = '\xFF';
 // What a client asks for. The scheduler checks its size; the caller checks every value's range.
 struct RequestSpec {
   std::string cache_namespace;
-  std::vector<int32_t> prompt;  // Not empty.
+  // Its cache keys. Not empty. `pins`, `recurrence` and `fetched` count keys, and all else tokens.
+  std::vector<int32_t> prompt;
+  std::vector<MediaSpan> media;        // What the keys were made with.
+  std::vector<int32_t> placeholders;   // For each of `media`, the token that penalties see.
+  std::shared_ptr<Pictures> pictures;  // Set if there is any.
   // The prompt follows these, which ascend. The namespace must then be private to them.
   std::vector<ModuleSpec> modules;
   std::string tenant;
@@ -74,6 +80,10 @@ struct RequestSpec {
   std::optional<int> score_prompt_from;
   std::shared_ptr<const Guide> guide;  // If set, each choice follows a clone.
 
+  int heading_keys() const { return kHeadingKeys * static_cast<int>(media.size()); }
+  int prompt_tokens() const { return static_cast<int>(prompt.size()) - heading_keys(); }
+  // The token that a key of the prompt stands for. For a heading, that of its picture.
+  int32_t TokenAt(int key_index) const;
   int module_tokens() const;
   int first_position() const;  // Of the prompt.
 };

@@ -47,6 +47,8 @@ struct SchedulerStats {
   std::array<int64_t, kKvSources> cached_by_source = {};
   int64_t generated_tokens = 0;
   int64_t forced_tokens = 0;  // Those of them that took no draw.
+  int64_t drafted_tokens = 0;
+  int64_t accepted_tokens = 0;  // Those of them that the model then drew.
   int64_t refused_pins = 0;
   int64_t evicted_tokens = 0;
   int64_t preemptions = 0;
