@@ -49,6 +49,14 @@ class Worker : public Command {
          &kv_dtype_,
          "The type of cached keys and values",
          {"auto", "f32", "f16", "bf16"}},
+        {"--weights",
+         &weights_,
+         "The weights' type: as the checkpoint stores them, or quantised at load",
+         {"stored", "int8"}},
+        {"--no-speculation", &options_.no_speculation,
+         "Draft no tokens from the request's text or from the cache"},
+        {"--no-shared-prefix-attention", &no_shared_prefix_attention_,
+         "Read a shared prefix's KV once for each sequence"},
         {"--no-prefix-cache", &options_.no_prefix_cache, "Reuse nothing between requests"},
         {"--eviction", &eviction_, "What the pool gives up first", {"lru", "reuse"}},
         {"--host-cache", &host_cache_,
@@ -65,10 +73,14 @@ class Worker : public Command {
          .help = "The part of the pool that one tenant may pin",
          .max = 1},
         {"--constraint-cache", &constraint_cache_, "Memory for compiled constraints"},
+        {"--encoder-cache", &encoder_cache_,
+         "Memory for what a vision tower made of pictures and clips. 0: none"},
         {.name = "--step-tokens",
          .target = &group.step_tokens,
          .help = "The most tokens in one step. 0: the device's default",
          .max = 65536},
+        {"--token-gap-seconds", &options_.token_gap_seconds,
+         "How long work on prompts may keep a stream waiting for its next token. 0: no bound"},
         {.name = "--max-queue",
          .target = &options_.max_queue,
          .help = "How many requests may wait before more are refused",
@@ -93,12 +105,16 @@ class Worker : public Command {
 
   absl::Status Run() override {
     options_.model.group.kv_dtype = ParseDType(kv_dtype_);
+    options_.model.group.int8_weights = weights_ == "int8";
+    options_.model.group.shared_prefix_attention = !no_shared_prefix_attention_;
     options_.evict_by_reuse = eviction_ == "reuse";
     ASSIGN_OR_RETURN(options_.model.group.host_cache_bytes, ParseSize("--host-cache", host_cache_));
     ASSIGN_OR_RETURN(options_.disk_cache_bytes, ParseSize("--disk-cache-size", disk_cache_size_));
     ASSIGN_OR_RETURN(options_.constraint_cache_bytes,
                      ParseSize("--constraint-cache", constraint_cache_));
+    ASSIGN_OR_RETURN(options_.encoder_cache_bytes, ParseSize("--encoder-cache", encoder_cache_));
     if (options_.no_prefix_cache) {
+      options_.encoder_cache_bytes = 0;
       options_.model.group.host_cache_bytes = 0;
       options_.disk_cache.clear();
     }
@@ -108,10 +124,13 @@ class Worker : public Command {
  private:
   WorkerOptions options_;
   std::string kv_dtype_ = "auto";
+  std::string weights_ = "stored";
+  bool no_shared_prefix_attention_ = false;
   std::string eviction_ = "reuse";
   std::string host_cache_ = "0";
   std::string disk_cache_size_ = "10GB";
   std::string constraint_cache_ = "256MB";
+  std::string encoder_cache_ = "512MB";
 };
 
 const bool kRegistered = RegisterCommand<Worker>("worker");

@@ -40,6 +40,9 @@ SchedulerOptions SchedulerOptionsOf(const ServedModel& model, const WorkerOption
           .pin_share = options.pin_share,
           .tenant_pin_share = options.tenant_pin_share,
           .mask_words = (model.sampleable_tokens + 31) / 32,
+          .speculation = !options.no_speculation,
+          .max_token_gap = options.token_gap_seconds > 0 ? absl::Seconds(options.token_gap_seconds)
+                                                         : absl::InfiniteDuration(),
           .on_computed = [store](std::string_view cache_namespace, TokenSpan tokens) {
             DiskTier* disk = store->disk();
             return disk != nullptr ? disk->Offer({cache_namespace, tokens}) : std::nullopt;

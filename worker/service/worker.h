@@ -12,10 +12,13 @@ namespace pando {
 struct WorkerOptions {
   ModelOptions model;
   bool no_prefix_cache = false;
+  bool no_speculation = false;
+  double token_gap_seconds = 0.25;  // 0: no bound.
   bool evict_by_reuse = false;
   double pin_share = 0.5;  // Of the pool, as is the next.
   double tenant_pin_share = 0.25;
   int64_t constraint_cache_bytes = 0;
+  int64_t encoder_cache_bytes = 0;
   std::string disk_cache;  // A folder. Empty: no disk tier.
   int64_t disk_cache_bytes = 0;
   int max_queue = 1024;

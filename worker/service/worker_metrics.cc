@@ -95,6 +95,10 @@ std::vector<prometheus::MetricFamily> WorkerMetrics::Collect(const EngineStats& 
   scrape.Counter("generated_tokens_total", "Tokens of output.").Value(scheduler.generated_tokens);
   scrape.Counter("forced_tokens_total", "Tokens of output that a constraint gave with no draw.")
       .Value(scheduler.forced_tokens);
+  scrape.Counter("drafted_tokens_total", "Tokens that speculation guessed and a step checked.")
+      .Value(scheduler.drafted_tokens);
+  scrape.Counter("accepted_tokens_total", "Drafted tokens that the model then drew.")
+      .Value(scheduler.accepted_tokens);
   scrape.Counter("forward_steps_total", "Passes through the model.").Value(scheduler.steps);
   scrape.Counter("preemptions_total", "Sequences sent back to the queue for lack of KV slots.")
       .Value(scheduler.preemptions);
