@@ -11,215 +11,328 @@
 #include "hwy/foreach_target.h"
 
 #include "kernels/cpu/exp-inl.h"
+#include "kernels/cpu/kv_tile-inl.h"
 #include "kernels/cpu/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pando::cpu::HWY_NAMESPACE {
 
 constexpr Floats kD;
-constexpr int kTileKeys = 64;
 static_assert(kTileKeys % kPairCols == 0);
 constexpr float kLowest = std::numeric_limits<float>::lowest();
 
-// The parts of the scratch memory. A row is one head of one token.
-struct Workspace {
-  Workspace(int rows, int head_dim, float* base) : width(hwy::RoundUpTo(head_dim, kPairCols)) {
-    const int64_t padded = hwy::RoundUpTo(rows, kLanes) + kLanes;
-    const auto take = [&](int64_t count) {
-      size += count;
-      return base == nullptr ? nullptr : base + size - count;
-    };
-    keys = take(kTileKeys * width);
-    values = take(kTileKeys * width);
-    queries = take(rows * width);
-    scores = take(int64_t{rows} * kTileKeys);
-    tile_out = take(rows * width);
-    out = take(rows * width);
-    for (float** column : {&tile_max, &tile_sum, &max, &sum, &keep, &add}) *column = take(padded);
-  }
+// A softmax over some keys, not yet divided by its sum. A row is one head of one token.
+struct Partial {
+  static int64_t Column(int rows) { return hwy::RoundUpTo(rows, kLanes) + kLanes; }
+  static int64_t Size(int rows, int64_t width) { return rows * width + 2 * Column(rows); }
+  Partial(float* base, int rows, int64_t width)
+      : out(base), max(out + rows * width), sum(max + Column(rows)) {}
 
-  int64_t width;
-  int64_t size = 0;
-  float *keys, *values, *queries, *scores, *tile_out, *out;
-  float *tile_max, *tile_sum, *max, *sum, *keep, *add;
+  float* out;
+  float* max;
+  float* sum;
 };
 
-// Into panels whose columns are keys, by transposing four keys and four dimensions at a time.
-template <typename T>
-void PackKeys(const AttentionTask& task, const int32_t* slots, int count, float* panels) {
-  const hn::FixedTag<float, 4> d;
-  const hn::Repartition<uint64_t, decltype(d)> pairs;
-  const int64_t dims = task.head_dim;
-  for (int key = 0; key < count; key += 4) {
-    const T* from[4];
-    for (int i = 0; i < 4; ++i) {
-      from[i] = static_cast<const T*>(task.keys) + slots[std::min(key + i, count - 1)] * dims;
-    }
-    float* to = panels + key / kPanelCols * dims * kPanelCols + key % kPanelCols;
-    for (int dim = 0; dim < dims; dim += 4, to += 4 * kPanelCols) {
-      const auto k0 = LoadAsFloats(d, from[0] + dim);
-      const auto k1 = LoadAsFloats(d, from[1] + dim);
-      const auto k2 = LoadAsFloats(d, from[2] + dim);
-      const auto k3 = LoadAsFloats(d, from[3] + dim);
-      const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(d, k0, k1));
-      const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(d, k2, k3));
-      const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(d, k0, k1));
-      const auto high23 = hn::BitCast(pairs, hn::InterleaveUpper(d, k2, k3));
-      hn::Store(hn::BitCast(d, hn::InterleaveLower(pairs, low01, low23)), d, to);
-      hn::Store(hn::BitCast(d, hn::InterleaveUpper(pairs, low01, low23)), d, to + kPanelCols);
-      hn::Store(hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23)), d, to + 2 * kPanelCols);
-      hn::Store(hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)), d, to + 3 * kPanelCols);
-    }
-  }
+int64_t WidthOf(int head_dim) { return hwy::RoundUpTo(head_dim, kPairCols); }
+int64_t TileSize(int rows, int head_dim) { return Partial::Size(rows, WidthOf(head_dim)); }
+int64_t ScratchSize(int rows, int head_dim) {
+  return (2 * kTileKeys + rows) * WidthOf(head_dim) + int64_t{rows} * kTileKeys +
+         2 * TileSize(rows, head_dim);
 }
 
-// Into panels whose columns are dimensions. Meanwhile asks for the `ahead` slots that come next.
-template <typename T>
-void PackValues(const AttentionTask& task, const int32_t* slots, int count, int ahead,
-                float* panels) {
-  const int64_t dims = task.head_dim;
-  const T* keys = static_cast<const T*>(task.keys);
-  const T* values = static_cast<const T*>(task.values);
-  for (int key = 0; key < count; ++key) {
-    const T* from = values + slots[key] * dims;
-    for (int dim = 0; dim < dims; dim += kPanelCols) {
-      float* to = panels + dim * kTileKeys + key * kPanelCols;
-      hn::Store(LoadAsFloats(kD, from + dim), kD, to);
-      hn::Store(LoadAsFloats(kD, from + dim + kLanes), kD, to + kLanes);
-    }
-    if (key >= ahead) continue;
-    const int64_t next = slots[count + key] * dims;
-    for (int64_t dim = 0; dim < dims; dim += 64 / sizeof(T)) {
-      hwy::Prefetch(keys + next + dim);
-      hwy::Prefetch(values + next + dim);
+// The rows [first, first + rows) read the `count` keys from index `start` on.
+struct Reading {
+  int start;
+  int count;
+  const AttentionRun* run;  // The first of the runs that have those rows.
+  int first;
+  int rows;
+  int first_end;  // The first token sees the tile's keys before this one, and the next one more.
+  bool whole;     // Instead, all see all of the tile.
+};
+
+class Attender {
+ public:
+  Attender(const AttentionTask& task, float* scratch)
+      : task_(task),
+        rows_(CountRows(task)),
+        width_(WidthOf(task.head_dim)),
+        window_(task.window > 0 ? task.window : std::numeric_limits<int>::max() / 2),
+        keys_(scratch),
+        values_(keys_ + kTileKeys * width_),
+        queries_(values_ + kTileKeys * width_),
+        scores_(queries_ + rows_ * width_),
+        tile_(scores_ + int64_t{rows_} * kTileKeys),
+        total_(tile_ + Partial::Size(rows_, width_), rows_, width_) {
+    for (const AttentionRun& run : task.runs) {
+      first_tile_ = std::min(first_tile_, std::max(0, run.first_index + 1 - window_) / kTileKeys);
+      end_tile_ = std::max(end_tile_, (run.keys + kTileKeys - 1) / kTileKeys);
     }
   }
+
+  void Whole() {
+    LoadQueries();
+    Clear();
+    const Partial tile(tile_, rows_, width_);
+    for (Reading reading = First(first_tile_); Next(end_tile_, reading);) {
+      Read(reading, tile);
+      Merge(reading, tile);
+    }
+    Finish();
+  }
+
+  void Part(int part, int parts, float* tiles) {
+    LoadQueries();
+    const auto bound = [&](int i) { return first_tile_ + (end_tile_ - first_tile_) * i / parts; };
+    for (Reading reading = First(bound(part)); Next(bound(part + 1), reading);) {
+      Read(reading, Stored(tiles, reading));
+    }
+  }
+
+  void MergeStored(float* tiles) {
+    Clear();
+    for (Reading reading = First(first_tile_); Next(end_tile_, reading);) {
+      Merge(reading, Stored(tiles, reading));
+    }
+    Finish();
+  }
+
+ private:
+  static int CountRows(const AttentionTask& task) {
+    int tokens = 0;
+    for (const AttentionRun& run : task.runs) tokens += run.tokens;
+    return tokens * task.heads;
+  }
+
+  Partial Stored(float* tiles, const Reading& reading) const {
+    return {tiles + reading.start / kTileKeys * Partial::Size(rows_, width_), rows_, width_};
+  }
+
+  Reading First(int tile) {
+    next_run_ = 0;
+    next_row_ = 0;
+    return {.start = tile * kTileKeys};
+  }
+
+  // Goes through the tiles in order, and within a tile through the runs.
+  bool Next(int end_tile, Reading& reading) {
+    const std::span<const AttentionRun> runs = task_.runs;
+    const auto sees_all = [&](const AttentionRun& run) {
+      return run.first_index + run.tokens - window_ <= reading.start;
+    };
+    while (true) {
+      if (next_run_ == runs.size()) reading = First(reading.start / kTileKeys + 1);
+      const int start = reading.start;
+      if (start >= end_tile * kTileKeys) return false;
+      const AttentionRun& run = runs[next_run_++];
+      const int count = std::min(kTileKeys, run.keys - start);
+      const int first_token = std::max(0, start - run.first_index);
+      const int end_token = std::min(run.tokens, start + count - 1 + window_ - run.first_index);
+      reading = {.start = start,
+                 .count = count,
+                 .run = &run,
+                 .first = next_row_ + first_token * task_.heads,
+                 .rows = (end_token - first_token) * task_.heads,
+                 .first_end = run.first_index + first_token + 1 - start,
+                 .whole = start + kTileKeys <= run.first_index && sees_all(run)};
+      next_row_ += run.tokens * task_.heads;
+      while (reading.whole && next_run_ < runs.size() &&
+             runs[next_run_].shared >= start + kTileKeys && sees_all(runs[next_run_])) {
+        next_row_ += runs[next_run_++].tokens * task_.heads;
+        reading.rows = next_row_ - reading.first;
+      }
+      if (count > 0 && reading.rows > 0) return true;
+    }
+  }
+
+  void LoadQueries() {
+    const hn::FixedTag<float, 4> d;
+    const int dims = task_.head_dim;
+    const auto scale = hn::Set(d, 1 / std::sqrt(static_cast<float>(dims)));
+    float* to = queries_;
+    for (const AttentionRun& run : task_.runs) {
+      for (int64_t token = run.first_row; token < run.first_row + run.tokens; ++token) {
+        const float* in = task_.queries + token * task_.query_stride;
+        for (int head = 0; head < task_.heads; ++head, in += dims, to += width_) {
+          for (int i = 0; i < dims; i += 4) {
+            hn::Store(hn::Mul(hn::LoadU(d, in + i), scale), d, to + i);
+          }
+        }
+      }
+    }
+  }
+
+  void Clear() {
+    std::fill_n(total_.out, rows_ * width_, 0.0F);
+    std::fill_n(total_.max, rows_, kLowest);
+    std::fill_n(total_.sum, rows_, 0.0F);
+  }
+
+  template <typename T>
+  void Pack(const Reading& reading) {
+    const auto* keys = static_cast<const T*>(task_.kv.keys);
+    const auto* values = static_cast<const T*>(task_.kv.values);
+    const int32_t* slots = reading.run->slots + reading.start;
+    const TileOffsets tile(task_.kv, slots, reading.count);
+    const int later = reading.run->keys - reading.start - reading.count;
+    const TileOffsets next(task_.kv, slots + reading.count, std::min(later, kTileKeys));
+    PackKeys(keys, task_.head_dim, tile, next, keys_);
+    PackValues(values, task_.head_dim, tile, next, values_);
+  }
+
+  void Read(const Reading& reading, const Partial& result) {
+    PANDO_WITH_ELEMENT_TYPE(task_.kv.dtype, Pack, reading);
+    const int dims = task_.head_dim;
+    for (int64_t key = 0; key < reading.count; key += kPairCols) {
+      MultiplyPair<float>({.left = queries_ + reading.first * width_,
+                           .left_stride = width_,
+                           .panels = keys_ + key * dims,
+                           .panel_stride = int64_t{dims} * kPanelCols,
+                           .depth = dims,
+                           .leaf_depth = dims,
+                           .out = scores_ + key,
+                           .out_stride = kTileKeys},
+                          reading.rows);
+    }
+    if (!reading.whole) HideUnseen(reading);
+    Weigh(reading.rows, result.max + reading.first, result.sum + reading.first);
+    for (int64_t dim = 0; dim < dims; dim += kPairCols) {
+      MultiplyPair<float>({.left = scores_,
+                           .left_stride = kTileKeys,
+                           .panels = values_ + dim * kTileKeys,
+                           .panel_stride = int64_t{kTileKeys} * kPanelCols,
+                           .depth = reading.count,
+                           .leaf_depth = reading.count,
+                           .out = result.out + reading.first * width_ + dim,
+                           .out_stride = width_},
+                          reading.rows);
+    }
+  }
+
+  void HideUnseen(const Reading& reading) {
+    for (int row = 0; row < reading.rows; ++row) {
+      const int end = reading.first_end + row / task_.heads;
+      const Vec first = hn::Set(kD, static_cast<float>(end - window_));
+      const Vec last = hn::Set(kD, static_cast<float>(std::min(end, reading.count) - 1));
+      float* scores = scores_ + int64_t{row} * kTileKeys;
+      for (int i = 0; i < kTileKeys; i += kLanes) {
+        const Vec key = hn::Iota(kD, i);
+        const auto unseen = hn::Or(hn::Lt(key, first), hn::Gt(key, last));
+        hn::Store(hn::IfThenElse(unseen, hn::Set(kD, kLowest), hn::Load(kD, scores + i)), kD,
+                  scores + i);
+      }
+    }
+  }
+
+  // Turns scores into weights. The maxima come first, so that no row waits for its own.
+  void Weigh(int rows, float* maxima, float* sums) {
+    const float* in = scores_;
+    for (int row = 0; row < rows; ++row, in += kTileKeys) {
+      Vec best = hn::Load(kD, in);
+      HWY_UNROLL(16)
+      for (int i = kLanes; i < kTileKeys; i += kLanes) best = hn::Max(best, hn::Load(kD, in + i));
+      maxima[row] = hn::ReduceMax(kD, best);
+    }
+    float* scores = scores_;
+    for (int row = 0; row < rows; ++row, scores += kTileKeys) {
+      const Vec best = hn::Set(kD, maxima[row]);
+      Vec total = hn::Zero(kD);
+      for (int i = 0; i < kTileKeys; i += kExpWays * kLanes) {
+        Vec weights[kExpWays];
+        HWY_UNROLL(4)
+        for (int j = 0; j < kExpWays; ++j) {
+          weights[j] = hn::Sub(hn::Load(kD, scores + i + j * kLanes), best);
+        }
+        ExpOfNegatives(weights);
+        HWY_UNROLL(4)
+        for (int j = 0; j < kExpWays; ++j) {
+          hn::Store(weights[j], kD, scores + i + j * kLanes);
+          total = hn::Add(total, weights[j]);
+        }
+      }
+      sums[row] = hn::ReduceSum(kD, total);
+    }
+  }
+
+  // Folds a tile into the running result.
+  void Merge(const Reading& reading, const Partial& tile) {
+    const int64_t width = width_;
+    const int end = reading.first + reading.rows;
+    for (int first = reading.first; first < end; first += kLanes) {
+      const int rows = std::min(kLanes, end - first);
+      const Vec old_max = hn::LoadU(kD, total_.max + first);
+      const Vec old_sum = hn::LoadU(kD, total_.sum + first);
+      const Vec tile_max = hn::LoadU(kD, tile.max + first);
+      const Vec max = hn::Max(old_max, tile_max);
+      Vec factors[2] = {hn::Sub(old_max, max), hn::Sub(tile_max, max)};
+      ExpOfNegatives(factors);
+      const Vec sum =
+          hn::MulAdd(hn::LoadU(kD, tile.sum + first), factors[1], hn::Mul(old_sum, factors[0]));
+      const auto mine = hn::FirstN(kD, rows);
+      hn::StoreU(hn::IfThenElse(mine, max, old_max), kD, total_.max + first);
+      hn::StoreU(hn::IfThenElse(mine, sum, old_sum), kD, total_.sum + first);
+
+      HWY_ALIGN float keeps[kLanes];
+      HWY_ALIGN float adds[kLanes];
+      hn::Store(factors[0], kD, keeps);
+      hn::Store(factors[1], kD, adds);
+      const float* in = tile.out + first * width;
+      float* out = total_.out + first * width;
+      for (int row = 0; row < rows; ++row) {
+        const Vec keep = hn::Set(kD, keeps[row]);
+        const Vec add = hn::Set(kD, adds[row]);
+        for (const float* row_end = in + width; in != row_end; in += kPairCols, out += kPairCols) {
+          HWY_UNROLL(4)
+          for (int i = 0; i < kPairCols; i += kLanes) {
+            const Vec kept = hn::Mul(hn::Load(kD, out + i), keep);
+            hn::Store(hn::MulAdd(hn::Load(kD, in + i), add, kept), kD, out + i);
+          }
+        }
+      }
+    }
+  }
+
+  void Finish() {
+    const hn::FixedTag<float, 4> d;
+    const int dims = task_.head_dim;
+    int64_t row = 0;
+    for (const AttentionRun& run : task_.runs) {
+      for (int64_t token = run.first_row; token < run.first_row + run.tokens; ++token) {
+        float* out = task_.out + token * task_.out_stride;
+        for (int head = 0; head < task_.heads; ++head, ++row, out += dims) {
+          const float* in = total_.out + row * width_;
+          const auto sum = hn::Set(d, total_.sum[row]);
+          for (int i = 0; i < dims; i += 4)
+            hn::StoreU(hn::Div(hn::Load(d, in + i), sum), d, out + i);
+        }
+      }
+    }
+  }
+
+  const AttentionTask& task_;
+  const int rows_;
+  const int64_t width_;
+  const int window_;
+  float* const keys_;
+  float* const values_;
+  float* const queries_;
+  float* const scores_;
+  float* const tile_;
+  const Partial total_;
+  int first_tile_ = std::numeric_limits<int>::max();
+  int end_tile_ = 0;
+  size_t next_run_ = 0;
+  int next_row_ = 0;
+};
+
+void Attend(const AttentionTask& task, float* scratch) { Attender(task, scratch).Whole(); }
+
+void AttendToPart(const AttentionTask& task, int part, int parts, float* tiles, float* scratch) {
+  Attender(task, scratch).Part(part, parts, tiles);
 }
 
-// Turns a row's scores into weights, which are 0 outside [begin, end).
-HWY_INLINE void WeighTile(float* scores, int begin, int end, float& max, float& sum) {
-  std::fill(scores, scores + std::max(begin, 0), kLowest);
-  std::fill(scores + std::min(end, kTileKeys), scores + kTileKeys, kLowest);
-  Vec best = hn::Load(kD, scores);
-  for (int i = kLanes; i < kTileKeys; i += kLanes) best = hn::Max(best, hn::Load(kD, scores + i));
-  best = hn::MaxOfLanes(kD, best);
-  Vec total = hn::Zero(kD);
-  for (int i = 0; i < kTileKeys; i += kLanes) {
-    const Vec weights = ExpOfNegative(hn::Sub(hn::Load(kD, scores + i), best));
-    hn::Store(weights, kD, scores + i);
-    total = hn::Add(total, weights);
-  }
-  max = hn::GetLane(best);
-  sum = hn::ReduceSum(kD, total);
-}
-
-// Folds the tile into the running result of rows [first, first + rows).
-HWY_INLINE void MergeTile(const Workspace& w, int first, int rows) {
-  for (int i = 0; i < rows; i += kLanes) {
-    const Vec old_max = hn::LoadU(kD, w.max + first + i);
-    const Vec tile_max = hn::Load(kD, w.tile_max + i);
-    const Vec max = hn::Max(old_max, tile_max);
-    const Vec keep = ExpOfNegative(hn::Sub(old_max, max));
-    const Vec add = ExpOfNegative(hn::Sub(tile_max, max));
-    const Vec kept_sum = hn::Mul(hn::LoadU(kD, w.sum + first + i), keep);
-    const Vec sum = hn::MulAdd(hn::Load(kD, w.tile_sum + i), add, kept_sum);
-    hn::StoreN(max, kD, w.max + first + i, rows - i);
-    hn::StoreN(sum, kD, w.sum + first + i, rows - i);
-    hn::Store(keep, kD, w.keep + i);
-    hn::Store(add, kD, w.add + i);
-  }
-  const int64_t width = w.width;
-  for (int row = 0; row < rows; ++row) {
-    const Vec keep = hn::Set(kD, w.keep[row]);
-    const Vec add = hn::Set(kD, w.add[row]);
-    const float* tile = w.tile_out + row * width;
-    float* out = w.out + (first + row) * width;
-    for (int i = 0; i < width; i += kLanes) {
-      const Vec kept = hn::Mul(hn::Load(kD, out + i), keep);
-      hn::Store(hn::MulAdd(hn::Load(kD, tile + i), add, kept), kD, out + i);
-    }
-  }
-}
-
-// The `count` keys from index `start` on are packed in the workspace.
-void AttendToTile(const AttentionTask& task, const Workspace& w, int start, int count) {
-  const int64_t window = task.window > 0 ? task.window : std::numeric_limits<int>::max();
-  const int first_token = std::max(0, start - task.first_index);
-  const auto end_token =
-      std::min<int64_t>(task.tokens, start + count - 1 + window - task.first_index);
-  const int first = first_token * task.heads;
-  const int rows = static_cast<int>(end_token) * task.heads - first;
-
-  for (int64_t key = 0; key < count; key += kPairCols) {
-    MultiplyPair<float>({.left = w.queries + first * w.width,
-                         .left_stride = w.width,
-                         .panels = w.keys + key * task.head_dim,
-                         .panel_stride = int64_t{task.head_dim} * kPanelCols,
-                         .depth = task.head_dim,
-                         .leaf_depth = task.head_dim,
-                         .out = w.scores + key,
-                         .out_stride = kTileKeys},
-                        rows);
-  }
-  for (int64_t token = first_token, row = 0; token < end_token; ++token) {
-    const int end = task.first_index + static_cast<int>(token) + 1 - start;
-    for (int head = 0; head < task.heads; ++head, ++row) {
-      WeighTile(w.scores + row * kTileKeys, static_cast<int>(end - window), end, w.tile_max[row],
-                w.tile_sum[row]);
-    }
-  }
-  for (int64_t dim = 0; dim < task.head_dim; dim += kPairCols) {
-    MultiplyPair<float>({.left = w.scores,
-                         .left_stride = kTileKeys,
-                         .panels = w.values + dim * kTileKeys,
-                         .panel_stride = int64_t{kTileKeys} * kPanelCols,
-                         .depth = count,
-                         .leaf_depth = count,
-                         .out = w.tile_out + dim,
-                         .out_stride = w.width},
-                        rows);
-  }
-  MergeTile(w, first, rows);
-}
-
-void Attend(const AttentionTask& task, float* scratch) {
-  const int rows = task.tokens * task.heads;
-  const int64_t dims = task.head_dim;
-  const Workspace w(rows, task.head_dim, scratch);
-  const hn::FixedTag<float, 4> d;
-  const auto scale = hn::Set(d, 1 / std::sqrt(static_cast<float>(dims)));
-  for (int row = 0; row < rows; ++row) {
-    const float* in = task.queries + row / task.heads * task.query_stride + row % task.heads * dims;
-    for (int i = 0; i < dims; i += 4) {
-      hn::Store(hn::Mul(hn::LoadU(d, in + i), scale), d, w.queries + row * w.width + i);
-    }
-  }
-  std::fill_n(w.out, rows * w.width, 0.0F);
-  std::fill_n(w.max, rows, kLowest);
-  std::fill_n(w.sum, rows, 0.0F);
-
-  const int oldest = task.window > 0 ? std::max(0, task.first_index + 1 - task.window) : 0;
-  const int end = task.first_index + task.tokens;
-  for (int start = oldest / kTileKeys * kTileKeys; start < end; start += kTileKeys) {
-    const int count = std::min(kTileKeys, end - start);
-    const int32_t* slots = task.slots + start;
-    PANDO_WITH_ELEMENT_TYPE(task.kv_dtype, PackKeys, task, slots, count, w.keys);
-    PANDO_WITH_ELEMENT_TYPE(task.kv_dtype, PackValues, task, slots, count, end - start - count,
-                            w.values);
-    AttendToTile(task, w, start, count);
-  }
-
-  for (int row = 0; row < rows; ++row) {
-    float* out = task.out + row / task.heads * task.out_stride + row % task.heads * dims;
-    for (int i = 0; i < dims; i += 4) {
-      hn::StoreU(hn::Div(hn::Load(d, w.out + row * w.width + i), hn::Set(d, w.sum[row])), d,
-                 out + i);
-    }
-  }
-}
-
-int64_t ScratchSize(int queries, int head_dim) {
-  return Workspace(queries, head_dim, nullptr).size;
+void MergeParts(const AttentionTask& task, float* tiles, float* scratch) {
+  Attender(task, scratch).MergeStored(tiles);
 }
 
 }  // namespace pando::cpu::HWY_NAMESPACE
@@ -236,6 +349,21 @@ int64_t AttentionScratchSize(int queries, int head_dim) {
 HWY_EXPORT(Attend);
 void Attend(const AttentionTask& task, float* scratch) {
   HWY_DYNAMIC_DISPATCH(Attend)(task, scratch);
+}
+
+HWY_EXPORT(TileSize);
+int64_t TileResultSize(int queries, int head_dim) {
+  return HWY_DYNAMIC_DISPATCH(TileSize)(queries, head_dim);
+}
+
+HWY_EXPORT(AttendToPart);
+void AttendToPart(const AttentionTask& task, int part, int parts, float* tiles, float* scratch) {
+  HWY_DYNAMIC_DISPATCH(AttendToPart)(task, part, parts, tiles, scratch);
+}
+
+HWY_EXPORT(MergeParts);
+void MergeParts(const AttentionTask& task, float* tiles, float* scratch) {
+  HWY_DYNAMIC_DISPATCH(MergeParts)(task, tiles, scratch);
 }
 
 }  // namespace pando::cpu

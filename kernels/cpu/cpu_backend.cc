@@ -10,11 +10,13 @@
 #include "base/host_limits.h"
 #include "base/status_macros.h"
 #include "kernels/cpu/arena.h"
+#include "kernels/cpu/attention.h"
 #include "kernels/cpu/experts.h"
 #include "kernels/cpu/kv_cache.h"
 #include "kernels/cpu/matmul.h"
 #include "kernels/cpu/rowwise.h"
 #include "kernels/cpu/sampler.h"
+#include "kernels/cpu/tower_attention.h"
 
 namespace pando::cpu {
 namespace {
@@ -42,7 +44,8 @@ class CpuBackend final : public Backend {
   }
   std::string Arithmetic() const override {
     return absl::StrCat("cpu, ", VectorInstructions(), ", ", NameOf(workload_.kv_dtype),
-                        " KV, kernels ", kKernelVersion);
+                        " KV, kernels ", kKernelVersion,
+                        workload_.int8_weights ? ", int8 weights" : "");
   }
   DType activation_dtype() const override { return DType::kF32; }
 
@@ -55,10 +58,15 @@ class CpuBackend final : public Backend {
     for (int i = 0; i < pool_->threads(); ++i) samplers_.emplace_back(workload.vocabulary);
     ASSIGN_OR_RETURN(logit_inputs_,
                      dense_.AllocateArray<float>(int64_t{workload.max_samples} * workload.hidden));
+    if (workload.tower.rows > 0) {
+      RETURN_IF_ERROR(tower_.Prepare(workload.tower, pool_->threads(), dense_));
+    }
     return workload.experts > 0 ? experts_.Prepare(workload, sparse_) : absl::OkStatus();
   }
 
-  absl::StatusOr<void*> Allocate(int64_t bytes) override { return dense_.Allocate(bytes); }
+  absl::StatusOr<void*> Allocate(int64_t bytes) override {
+    return dense_.Allocate(bytes + kKvOverread);
+  }
 
   absl::Status Upload(const void* host, int64_t bytes, void* to) override {
     std::memcpy(to, host, bytes);
@@ -72,7 +80,13 @@ class CpuBackend final : public Backend {
   absl::StatusOr<const Weights*> Pack(std::span<const MatrixSource> sources) override {
     PackedWeights& weights = weights_.emplace_back();
     for (const MatrixSource& source : sources) {
-      ASSIGN_OR_RETURN(weights.matrices.emplace_back(), PackMatrix(source, dense_, *pool_));
+      PackedMatrix& matrix = weights.matrices.emplace_back();
+      ASSIGN_OR_RETURN(matrix, PackMatrix(source, dense_, *pool_));
+      if (!matrix.int8) continue;
+      matrix.scratch = &rounded_inputs_;
+      const size_t bytes =
+          matrix.int8->input_bytes() * std::max(workload_.max_rows, workload_.max_samples);
+      rounded_inputs_.resize(std::max(rounded_inputs_.size(), bytes));
     }
     return &weights;
   }
@@ -81,7 +95,7 @@ class CpuBackend final : public Backend {
   absl::StatusOr<int64_t> KvBudget() override { return UsableMemory() / 8; }
 
   absl::Status AllocateKv(int slots) override {
-    return kv_.Allocate(workload_, slots, pool_->threads(), sparse_);
+    return kv_.Allocate(workload_, slots, pool_->threads(), dense_);
   }
 
   absl::Status AttachHostKv(const HostKv& host) override {
@@ -105,6 +119,15 @@ class CpuBackend final : public Backend {
 
   void EmbedTokens(const Weights& table, int first_token, Partials out) override {
     Embed(MatricesOf(table)[0], plan_.tokens, first_token, out.rows);
+    const int cols = out.rows.cols;
+    pool_->ForRows(static_cast<int>(plan_.embedded_rows.size()), cols, [&](int i) {
+      float* row = RowOf(out.rows, plan_.embedded_rows[i]);
+      if (first_token == 0) {
+        std::copy_n(&plan_.embeddings[int64_t{i} * cols], cols, row);
+      } else {
+        std::fill_n(row, cols, 0.0F);
+      }
+    });
   }
 
   void EmbedPositions(const Weights& table, Rows out) override {
@@ -141,6 +164,8 @@ class CpuBackend final : public Backend {
   void Attend(int layer, bool windowed, Rows qkv, Rows out) override {
     kv_.Attend(layer, windowed, qkv, out, *pool_);
   }
+
+  void AttendAll(Rows qkv, Rows out) override { tower_.Run(qkv, out, *pool_); }
 
   void Activate(Activation activation, Rows in, Rows out) override {
     pool_->ForRows(out.rows, in.cols, [&](int row) {
@@ -199,6 +224,8 @@ class CpuBackend final : public Backend {
   KvCache kv_;
   HostKv host_;
   ExpertRunner experts_;
+  TowerAttention tower_;
+  std::vector<char> rounded_inputs_;
   std::vector<Sampler> samplers_;  // By thread.
   float* logit_inputs_ = nullptr;
 

@@ -11,8 +11,6 @@
 namespace pando::cpu {
 namespace {
 
-// Enough queries to a task that unpacking its keys costs little, and few enough to stay in cache.
-constexpr int kQueriesPerTask = 96;
 // The pool keeps a head's slots together and the host a slot's heads, so copies go in tiles.
 constexpr int kCopiesPerTask = 16;
 
@@ -20,45 +18,38 @@ constexpr int kCopiesPerTask = 16;
 
 absl::Status KvCache::Allocate(const Workload& workload, int slots, int threads, Arena& arena) {
   workload_ = workload;
-  slots_ = slots;
-  ASSIGN_OR_RETURN(pool_,
-                   arena.AllocateArray<char>(slots * workload.KvBytesPerSlot() + kKvOverread));
+  chunk_bytes_ = kSlotsPerChunk * workload.KvBytesPerSlot();
+  const int chunks = (slots + kSlotsPerChunk - 1) / kSlotsPerChunk;
+  ASSIGN_OR_RETURN(pool_, arena.AllocateArray<char>(chunks * chunk_bytes_ + kKvOverread));
+  ASSIGN_OR_RETURN(tiles_, arena.AllocateArray<float>(AttentionPlan::kTileFloats));
   ASSIGN_OR_RETURN(rotations_,
                    arena.AllocateArray<float>(int64_t{workload.max_rows} * workload.head_dim));
-  const int group = workload.query_heads / workload.kv_heads;
-  rows_per_run_ = std::max(1, kQueriesPerTask / group);
+  const int queries =
+      std::max(AttentionPlan::kQueriesPerTask, workload.query_heads / workload.kv_heads);
   scratch_.resize(threads);
   for (float*& scratch : scratch_) {
-    ASSIGN_OR_RETURN(scratch, arena.AllocateArray<float>(
-                                  AttentionScratchSize(rows_per_run_ * group, workload.head_dim)));
+    ASSIGN_OR_RETURN(scratch,
+                     arena.AllocateArray<float>(AttentionScratchSize(queries, workload.head_dim)));
   }
-  runs_.reserve(workload.max_rows);
   row_slots_.reserve(workload.max_rows);
   return absl::OkStatus();
 }
 
 char* KvCache::HeadAt(int layer, int head, int64_t slot) const {
   const int64_t plane = int64_t{layer} * 2 * workload_.kv_heads + head;
-  return pool_ + (plane * slots_ + slot) * workload_.head_dim * SizeOf(workload_.kv_dtype);
+  const int64_t head_bytes = int64_t{workload_.head_dim} * SizeOf(workload_.kv_dtype);
+  return pool_ + slot / kSlotsPerChunk * chunk_bytes_ +
+         (plane * kSlotsPerChunk + slot % kSlotsPerChunk) * head_bytes;
 }
 
 void KvCache::BeginStep(const ForwardPlan& plan, ThreadPool& pool) {
-  runs_.clear();
+  attention_.Make(plan, workload_, pool.threads());
   row_slots_.clear();
   for (int sequence = 0; sequence < plan.sequences(); ++sequence) {
-    const int32_t* slots = plan.slot_tables.data() + plan.table_starts[sequence];
-    const int length = plan.table_starts[sequence + 1] - plan.table_starts[sequence];
-    const int end = plan.row_starts[sequence + 1];
-    const int begin = plan.row_starts[sequence];
-    row_slots_.insert(row_slots_.end(), slots + length - (end - begin), slots + length);
-    for (int row = begin; row < end; row += rows_per_run_) {
-      runs_.push_back({row, std::min(rows_per_run_, end - row), length - (end - row), slots});
-    }
+    const int32_t* end = plan.slot_tables.data() + plan.table_starts[sequence + 1];
+    const int rows = plan.row_starts[sequence + 1] - plan.row_starts[sequence];
+    row_slots_.insert(row_slots_.end(), end - rows, end);
   }
-  // The longest first, so that the threads finish together.
-  std::ranges::sort(runs_, std::greater(), [](const Run& run) {
-    return int64_t{run.rows} * (run.first_index + run.rows);
-  });
 
   const int half = static_cast<int>(workload_.rope_frequencies.size());
   pool.ForRows(plan.rows(), int64_t{workload_.head_dim} * 16, [&](int row) {
@@ -92,25 +83,34 @@ void KvCache::RotateAndStore(int layer, const NormWeights& query_norm, const Nor
 void KvCache::Attend(int layer, bool windowed, Rows qkv, Rows out, ThreadPool& pool) {
   const int kv_heads = workload_.kv_heads;
   const int group = workload_.query_heads / kv_heads;
-  pool.Run(static_cast<int>(runs_.size()) * kv_heads, [&](int task, int thread) {
-    const Run& run = runs_[task / kv_heads];
-    const int head = task % kv_heads;
-    const int64_t row = run.first_row;
-    const int col = head * group * workload_.head_dim;
-    cpu::Attend({.tokens = run.rows,
-                 .heads = group,
-                 .head_dim = workload_.head_dim,
-                 .queries = static_cast<const float*>(qkv.data) + row * qkv.cols + col,
-                 .query_stride = qkv.cols,
-                 .out = static_cast<float*>(out.data) + row * out.cols + col,
-                 .out_stride = out.cols,
-                 .kv_dtype = workload_.kv_dtype,
-                 .keys = HeadAt(layer, head, 0),
-                 .values = HeadAt(layer, kv_heads + head, 0),
-                 .slots = run.slots,
-                 .first_index = run.first_index,
-                 .window = windowed ? workload_.window : 0},
-                scratch_[thread]);
+  const auto task_of = [&](const AttentionPlan::Task& planned) -> AttentionTask {
+    const int col = planned.head * group * workload_.head_dim;
+    return {.runs = planned.bundle->runs,
+            .heads = group,
+            .head_dim = workload_.head_dim,
+            .queries = static_cast<const float*>(qkv.data) + col,
+            .query_stride = qkv.cols,
+            .out = static_cast<float*>(out.data) + col,
+            .out_stride = out.cols,
+            .kv = {.dtype = workload_.kv_dtype,
+                   .keys = HeadAt(layer, planned.head, 0),
+                   .values = HeadAt(layer, kv_heads + planned.head, 0),
+                   .slot_stride = workload_.head_dim,
+                   .chunk_stride = chunk_bytes_ / SizeOf(workload_.kv_dtype)},
+            .window = windowed ? workload_.window : 0};
+  };
+  const auto tiles_of = [&](const AttentionPlan::Task& planned) {
+    return tiles_ + planned.bundle->first_float + planned.head * planned.bundle->floats;
+  };
+  pool.Run(static_cast<int>(attention_.tasks().size()), [&](int i, int thread) {
+    const AttentionPlan::Task& planned = attention_.tasks()[i];
+    const int parts = planned.bundle->parts;
+    if (parts == 1) return cpu::Attend(task_of(planned), scratch_[thread]);
+    AttendToPart(task_of(planned), planned.part, parts, tiles_of(planned), scratch_[thread]);
+  });
+  pool.Run(static_cast<int>(attention_.merges().size()), [&](int i, int thread) {
+    const AttentionPlan::Task& planned = attention_.merges()[i];
+    MergeParts(task_of(planned), tiles_of(planned), scratch_[thread]);
   });
 }
 

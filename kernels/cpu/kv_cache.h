@@ -8,14 +8,16 @@
 #include "absl/status/status.h"
 #include "kernels/backend.h"
 #include "kernels/cpu/arena.h"
+#include "kernels/cpu/attention_plan.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/operands.h"
 #include "kernels/step.h"
 
 namespace pando::cpu {
 
-// The KV pool, laid out as [layer][keys or values][head][slot][dimension], and the operations
-// of Backend that touch it.
+// The KV pool, and the operations of Backend that touch it. It is laid out as
+// [chunk of slots][layer][keys or values][head][slot][dimension], so that it can have huge pages
+// and still become resident only as slots are used.
 class KvCache {
  public:
   absl::Status Allocate(const Workload& workload, int slots, int threads, Arena& arena);
@@ -28,24 +30,16 @@ class KvCache {
   void Copy(std::span<const KvCopy> copies, bool to_host, const HostKv& host, ThreadPool& pool);
 
  private:
-  // Neighbouring rows of one sequence.
-  struct Run {
-    int first_row;
-    int rows;
-    int first_index;
-    const int32_t* slots;
-  };
-
   // `head` counts the key heads and then the value heads.
   char* HeadAt(int layer, int head, int64_t slot) const;
 
   Workload workload_;
-  int64_t slots_ = 0;
+  int64_t chunk_bytes_ = 0;
   char* pool_ = nullptr;
-  int rows_per_run_ = 0;
   std::vector<float*> scratch_;  // By thread.
 
-  std::vector<Run> runs_;
+  AttentionPlan attention_;
+  float* tiles_ = nullptr;
   std::vector<int32_t> row_slots_;
   float* rotations_ = nullptr;  // For each row, its cosines and then its sines.
 };

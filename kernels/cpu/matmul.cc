@@ -5,6 +5,7 @@
 
 #include "base/status_macros.h"
 #include "kernels/cpu/element_type.h"
+#include "kernels/cpu/pieces.h"
 #include "kernels/cpu/rowwise.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -128,11 +129,7 @@ HWY_EXPORT(MultiplyBlock);
 
 namespace {
 
-// A task's input rows should stay in the second-level cache while the weights stream past.
 constexpr int kBlockRows = 48;
-constexpr int64_t kMaxStripsPerThread = 4;
-// In weights times rows. A task's streams take a while to reach their speed.
-constexpr int64_t kWorkPerTask = 1 << 19;
 
 }  // namespace
 
@@ -145,6 +142,10 @@ absl::StatusOr<PackedMatrix> PackMatrix(const MatrixSource& source, Arena& arena
                          .cols = source.cols,
                          .leaf_cols = source.leaf_cols > 0 ? source.leaf_cols : source.cols,
                          .dtype = source.dtype};
+  if (source.int8) {
+    ASSIGN_OR_RETURN(matrix.int8, Quantize(source, arena, pool));
+    return matrix;
+  }
   ASSIGN_OR_RETURN(matrix.panels, arena.Allocate(pairs * pair_bytes));
 
   std::vector<std::vector<char>> buffers(pool.threads());
@@ -161,25 +162,21 @@ absl::StatusOr<PackedMatrix> PackMatrix(const MatrixSource& source, Arena& arena
 }
 
 void UnpackRow(const PackedMatrix& matrix, int row, float* out) {
+  if (matrix.int8) return UnpackRow(*matrix.int8, row, out);
   HWY_DYNAMIC_DISPATCH(Unpack)(matrix, row, out);
 }
 
 void Multiply(const float* in, int rows, const PackedMatrix& matrix, float* out,
               int64_t leaf_stride, ThreadPool& pool) {
+  if (matrix.int8) {
+    return Multiply(in, rows, *matrix.int8, out, leaf_stride, matrix.scratch->data(), pool);
+  }
   const int pairs = hwy::DivCeil(matrix.rows, HWY_DYNAMIC_DISPATCH(PairCols)());
-  // Up to half a block more joins the last one, rather than read the weights again.
-  const int blocks = std::max(1, (rows + kBlockRows / 2) / kBlockRows);
-  const int64_t work = int64_t{matrix.rows} * matrix.cols * rows / blocks / pool.threads();
-  const int64_t strips_each = std::clamp<int64_t>(work / kWorkPerTask, 1, kMaxStripsPerThread);
-  const int strips = static_cast<int>(std::min<int64_t>(pairs, pool.threads() * strips_each));
-  pool.Run(blocks * strips, [&](int task, int) {
-    const int block = task / strips;
-    const int strip = task % strips;
-    const int64_t row = int64_t{block} * kBlockRows;
-    HWY_DYNAMIC_DISPATCH(MultiplyBlock)(
-        in + row * matrix.cols, block == blocks - 1 ? rows - static_cast<int>(row) : kBlockRows,
-        matrix, pairs * strip / strips, pairs * (strip + 1) / strips, out + row * matrix.rows,
-        leaf_stride);
+  ForPieces(rows, kBlockRows, pairs, int64_t{matrix.rows} * matrix.cols, pool, [&](Piece piece) {
+    const int64_t row = piece.first_row;
+    HWY_DYNAMIC_DISPATCH(MultiplyBlock)(in + row * matrix.cols, piece.rows, matrix,
+                                        piece.first_panel, piece.end_panel, out + row * matrix.rows,
+                                        leaf_stride);
   });
 }
 

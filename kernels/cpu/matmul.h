@@ -2,21 +2,27 @@
 #define PANDO_KERNELS_CPU_MATMUL_H_
 
 #include <cstdint>
+#include <optional>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "kernels/cpu/arena.h"
+#include "kernels/cpu/int8_matrix.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/operands.h"
 
 namespace pando::cpu {
 
-// A weight matrix at its stored width, laid out for this processor's vectors.
+// A weight matrix, at its stored width or quantised, laid out for this processor's vectors.
 struct PackedMatrix {
   int rows = 0;
   int cols = 0;
   int leaf_cols = 0;
   DType dtype = DType::kF32;
   void* panels = nullptr;
+  // Instead of `panels`. Its owner keeps room in `scratch` for the rows of an input.
+  std::optional<Int8Matrix> int8;
+  std::vector<char>* scratch = nullptr;
 
   int leaves() const { return (cols + leaf_cols - 1) / leaf_cols; }
 };

@@ -58,23 +58,75 @@ void Normalize(const float* in, const NormWeights& norm, int count, float* out) 
 }
 
 // x * sigmoid(z)
-HWY_INLINE Vec TimesSigmoid(Vec x, Vec z) {
-  const Vec small = ExpOfNegative(hn::Neg(hn::Abs(z)));
-  const Vec top = hn::IfThenElse(hn::Lt(z, hn::Zero(kD)), hn::Mul(x, small), x);
-  return hn::Div(top, hn::Add(hn::Set(kD, 1), small));
+HWY_INLINE void TimesSigmoid(Vec (&x)[kExpWays], const Vec (&z)[kExpWays]) {
+  Vec small[kExpWays];
+  HWY_UNROLL(4)
+  for (int i = 0; i < kExpWays; ++i) small[i] = hn::Neg(hn::Abs(z[i]));
+  ExpOfNegatives(small);
+  HWY_UNROLL(4)
+  for (int i = 0; i < kExpWays; ++i) {
+    const Vec top = hn::IfThenElse(hn::Lt(z[i], hn::Zero(kD)), hn::Mul(x[i], small[i]), x[i]);
+    x[i] = hn::Div(top, hn::Add(hn::Set(kD, 1), small[i]));
+  }
+}
+
+// x times the normal distribution's integral up to x. Its tail is from Abramowitz and Stegun's
+// formula 26.2.17, which errs by less than 1e-7.
+HWY_INLINE Vec Gelu(Vec x) {
+  const Vec one = hn::Set(kD, 1);
+  const Vec t = hn::Div(one, hn::MulAdd(hn::Abs(x), hn::Set(kD, 0.2316419F), one));
+  Vec series = hn::Set(kD, 1.330274429F);
+  HWY_UNROLL(4)
+  for (const float factor : {-1.821255978F, 1.781477937F, -0.356563782F, 0.319381530F}) {
+    series = hn::MulAdd(series, t, hn::Set(kD, factor));
+  }
+  const Vec density = ExpOfNegative(hn::Mul(hn::Mul(x, x), hn::Set(kD, -0.5F)));
+  const Vec tail = hn::Mul(hn::Mul(series, t), hn::Mul(density, hn::Set(kD, 0.3989422804F)));
+  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(kD)), tail, hn::Sub(one, tail)));
+}
+
+// What the sigmoid is taken of.
+HWY_INLINE Vec GateOf(Activation activation, Vec x) {
+  if (activation == Activation::kGatedSilu) return x;
+  if (activation == Activation::kQuickGelu) return hn::Mul(x, hn::Set(kD, 1.702F));
+  // (1 + tanh(u)) / 2 is sigmoid(2u), and the constant is 2 * sqrt(2 / pi).
+  const Vec cubic = hn::MulAdd(hn::Mul(hn::Mul(x, x), hn::Set(kD, 0.044715F)), x, x);
+  return hn::Mul(cubic, hn::Set(kD, 1.5957691216F));
+}
+
+// Of kExpWays whole vectors.
+HWY_INLINE void ActivateVectors(Activation activation, const float* in, const float* up,
+                                float* out) {
+  Vec x[kExpWays];
+  Vec z[kExpWays];
+  HWY_UNROLL(4)
+  for (int i = 0; i < kExpWays; ++i) {
+    x[i] = hn::LoadU(kD, in + i * kLanes);
+    z[i] = GateOf(activation, x[i]);
+  }
+  TimesSigmoid(x, z);
+  HWY_UNROLL(4)
+  for (int i = 0; i < kExpWays; ++i) {
+    if (activation == Activation::kGatedSilu) x[i] = hn::Mul(x[i], hn::LoadU(kD, up + i * kLanes));
+    hn::StoreU(x[i], kD, out + i * kLanes);
+  }
 }
 
 void ActivateRow(Activation activation, const float* in, int count, float* out) {
-  for (int i = 0; i < count; i += kLanes) {
-    const Vec x = Get(in, i, count);
-    if (activation == Activation::kGatedSilu) {
-      Put(hn::Mul(TimesSigmoid(x, x), Get(in + count, i, count)), out, i, count);
-    } else {
-      // (1 + tanh(u)) / 2 is sigmoid(2u), and the constant is 2 * sqrt(2 / pi).
-      const Vec cubic = hn::MulAdd(hn::Mul(hn::Mul(x, x), hn::Set(kD, 0.044715F)), x, x);
-      Put(TimesSigmoid(x, hn::Mul(cubic, hn::Set(kD, 1.5957691216F))), out, i, count);
-    }
+  if (activation == Activation::kGeluErf) {
+    for (int i = 0; i < count; i += kLanes) Put(Gelu(Get(in, i, count)), out, i, count);
+    return;
   }
+  constexpr int kStep = kExpWays * kLanes;
+  const float* up = activation == Activation::kGatedSilu ? in + count : in;
+  int i = 0;
+  for (; i + kStep <= count; i += kStep) ActivateVectors(activation, in + i, up + i, out + i);
+  if (i == count) return;
+  float rest[2][kStep] = {};
+  std::copy(in + i, in + count, rest[0]);
+  std::copy(up + i, up + count, rest[1]);
+  ActivateVectors(activation, rest[0], rest[1], rest[0]);
+  std::copy_n(rest[0], count - i, out + i);
 }
 
 void Rotate(const float* cosines, const float* sines, int half, float* head) {
@@ -99,8 +151,10 @@ void StoreTyped(const float* in, int count, void* out) {
       const Vec x = Get(in, i, count);
       const Vec held = hn::IfThenElse(hn::Gt(hn::Abs(x), limit), hn::CopySign(limit, x), x);
       T rounded[kLanes];
-      hn::StoreU(hn::DemoteTo(narrow, held), narrow, rounded);
-      std::copy_n(rounded, std::min(kLanes, count - i), static_cast<T*>(out) + i);
+      T* to = static_cast<T*>(out) + i;
+      const bool whole = i + kLanes <= count;
+      hn::StoreU(hn::DemoteTo(narrow, held), narrow, whole ? to : rounded);
+      if (!whole) std::copy_n(rounded, count - i, to);
     }
   }
 }

@@ -133,8 +133,8 @@ HWY_INLINE void MultiplyPair(const Product<T>& p, int rows) {
     for (int row = 0; row < whole; row += kTileRows) MultiplyTile<kTileRows, 1>(p, row, panel);
     if (rows - whole == 5) MultiplyTile<5, 1>(p, whole, panel);
     if (rows - whole == 4) MultiplyTile<4, 1>(p, whole, panel);
-    if (rows - whole == 3) MultiplyTile<3, 1>(p, whole, panel);
   }
+  if (rows - whole == 3) MultiplyTile<3, 2>(p, whole, 0);
   if (rows - whole == 2) MultiplyTile<2, 2>(p, whole, 0);
   if (rows - whole == 1) MultiplyTile<1, 2>(p, whole, 0);
 }
