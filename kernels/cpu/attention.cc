@@ -36,7 +36,7 @@ struct Partial {
 int64_t WidthOf(int head_dim) { return hwy::RoundUpTo(head_dim, kPairCols); }
 int64_t TileSize(int rows, int head_dim) { return Partial::Size(rows, WidthOf(head_dim)); }
 int64_t ScratchSize(int rows, int head_dim) {
-  return (2 * kTileKeys + rows) * WidthOf(head_dim) + int64_t{rows} * kTileKeys +
+  return (kTileKeys + rows) * WidthOf(head_dim) + int64_t{rows} * kTileKeys +
          2 * TileSize(rows, head_dim);
 }
 
@@ -58,9 +58,8 @@ class Attender {
         rows_(CountRows(task)),
         width_(WidthOf(task.head_dim)),
         window_(task.window > 0 ? task.window : std::numeric_limits<int>::max() / 2),
-        keys_(scratch),
-        values_(keys_ + kTileKeys * width_),
-        queries_(values_ + kTileKeys * width_),
+        panels_(scratch),
+        queries_(panels_ + kTileKeys * width_),
         scores_(queries_ + rows_ * width_),
         tile_(scores_ + int64_t{rows_} * kTileKeys),
         total_(tile_ + Partial::Size(rows_, width_), rows_, width_) {
@@ -168,45 +167,47 @@ class Attender {
     std::fill_n(total_.sum, rows_, 0.0F);
   }
 
-  template <typename T>
-  void Pack(const Reading& reading) {
-    const auto* keys = static_cast<const T*>(task_.kv.keys);
-    const auto* values = static_cast<const T*>(task_.kv.values);
-    const int32_t* slots = reading.run->slots + reading.start;
-    const TileOffsets tile(task_.kv, slots, reading.count);
-    const int later = reading.run->keys - reading.start - reading.count;
-    const TileOffsets next(task_.kv, slots + reading.count, std::min(later, kTileKeys));
-    PackKeys(keys, task_.head_dim, tile, next, keys_);
-    PackValues(values, task_.head_dim, tile, next, values_);
-  }
-
+  // One pair of panels at a time, which then stays in the nearest cache.
   void Read(const Reading& reading, const Partial& result) {
-    PANDO_WITH_ELEMENT_TYPE(task_.kv.dtype, Pack, reading);
+    const KvHead& kv = task_.kv;
     const int dims = task_.head_dim;
-    for (int64_t key = 0; key < reading.count; key += kPairCols) {
-      MultiplyPair<float>({.left = queries_ + reading.first * width_,
-                           .left_stride = width_,
-                           .panels = keys_ + key * dims,
-                           .panel_stride = int64_t{dims} * kPanelCols,
-                           .depth = dims,
-                           .leaf_depth = dims,
-                           .out = scores_ + key,
-                           .out_stride = kTileKeys},
-                          reading.rows);
+    const int32_t* slots = reading.run->slots + reading.start;
+    const int64_t first = kv.OffsetOf(slots[0]);
+    int64_t offsets[kTileKeys];
+    for (int i = 0; i < reading.count; ++i) offsets[i] = kv.OffsetOf(slots[i]);
+    std::fill(offsets + reading.count, offsets + kTileKeys, first);
+
+    // Slots mostly come in runs, so what follows a tile's first is likely to be the rest of it.
+    const int64_t size = SizeOf(kv.dtype);
+    const bool last = reading.start + reading.count == reading.run->keys;
+    const int64_t next_tile = last ? first : kv.OffsetOf(slots[reading.count]);
+    const int64_t key_bytes = kv.slot_stride == dims ? dims * size : 0;
+
+    const char* next = static_cast<const char*>(kv.values) + first * size;
+    for (int key = 0; key < reading.count; key += kPairCols) {
+      PANDO_WITH_ELEMENT_TYPE(kv.dtype, PackKeys, kv.keys, dims, offsets + key,
+                              std::min(kPairCols, reading.count - key), panels_);
+      MultiplyPair<false>(
+          Times(queries_ + reading.first * width_, width_, dims, dims, scores_ + key, kTileKeys),
+          reading.rows, next + key * key_bytes, kPairCols * key_bytes);
     }
     if (!reading.whole) HideUnseen(reading);
     Weigh(reading.rows, result.max + reading.first, result.sum + reading.first);
-    for (int64_t dim = 0; dim < dims; dim += kPairCols) {
-      MultiplyPair<float>({.left = scores_,
-                           .left_stride = kTileKeys,
-                           .panels = values_ + dim * kTileKeys,
-                           .panel_stride = int64_t{kTileKeys} * kPanelCols,
-                           .depth = reading.count,
-                           .leaf_depth = reading.count,
-                           .out = result.out + reading.first * width_ + dim,
-                           .out_stride = width_},
-                          reading.rows);
+    next = static_cast<const char*>(kv.keys) + next_tile * size;
+    const int64_t share = key_bytes * kTileKeys * kPairCols / width_;
+    for (int dim = 0; dim < dims; dim += kPairCols, next += share) {
+      PANDO_WITH_ELEMENT_TYPE(kv.dtype, PackValues, kv.values, dim, offsets, reading.count,
+                              panels_);
+      MultiplyPair<false>(Times(scores_, kTileKeys, reading.count, kTileKeys,
+                                result.out + reading.first * width_ + dim, width_),
+                          reading.rows, next, share);
     }
+  }
+
+  // `left` times the packed panels.
+  Product<float> Times(const float* left, int64_t left_stride, int depth, int64_t panel_depth,
+                       float* out, int64_t out_stride) const {
+    return {left, left_stride, panels_, panel_depth * kPanelCols, depth, depth, out, out_stride};
   }
 
   void HideUnseen(const Reading& reading) {
@@ -313,8 +314,7 @@ class Attender {
   const int rows_;
   const int64_t width_;
   const int window_;
-  float* const keys_;
-  float* const values_;
+  float* const panels_;
   float* const queries_;
   float* const scores_;
   float* const tile_;

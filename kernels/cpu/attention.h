@@ -28,7 +28,7 @@ struct AttentionRun {
 
 // One KV head's keys and values. Each is followed by kKvOverread readable bytes.
 struct KvHead {
-  int64_t OffsetOf(int32_t slot) const {
+  int64_t OffsetOf(uint32_t slot) const {
     return slot / kSlotsPerChunk * chunk_stride + slot % kSlotsPerChunk * slot_stride;
   }
 

@@ -54,8 +54,8 @@ HWY_INLINE float Round(const float* in, int count, float largest, int16_t* out) 
 
 // The block's scale for this row. Its steps follow, kStepBytes apart.
 int8_t* WordOf(const Int8Matrix& matrix, const Int8Matrix::Block& block, int64_t row) {
-  return matrix.panels + (row / kPairCols * matrix.size + block.offset) * kStepBytes +
-         row % kPairCols * 4;
+  return matrix.planes + row % kPairCols / kLanes * matrix.plane_bytes +
+         (row / kPairCols * matrix.size + block.offset) * kStepBytes + row % kLanes * 4;
 }
 
 void QuantizeWeights(const float* in, int row, const Int8Matrix& matrix) {
@@ -113,12 +113,11 @@ void MultiplyPanels(void* scratch, int first, int count, int rows, const Int8Mat
   WideBlock wide;
   for (int col = first_panel * kPairCols; col < end_panel * kPairCols; col += kPairCols) {
     for (const Int8Matrix::Block& block : matrix.blocks) {
-      const int8_t* scales = WordOf(matrix, block, col);
-      const int8_t* weights = scales + kStepBytes;
       const InputStep* inputs = InputsOf(scratch, block, first, rows);
       const BlockTarget to = {
           .block = block,
-          .scales = reinterpret_cast<const float*>(scales),
+          .scales = WordOf(matrix, block, col),
+          .plane_bytes = matrix.plane_bytes,
           .leaf = leaf,
           .out = out + block.leaf * leaf_stride + int64_t{first} * matrix.rows + col,
           .out_stride = matrix.rows,
@@ -126,20 +125,20 @@ void MultiplyPanels(void* scratch, int first, int count, int rows, const Int8Mat
           .adds = block.leaf > 0 && leaf_stride == 0};
       int row = 0;
       if (count >= kFewestWideRows) {
-        Widen(weights, block.steps(), wide);
-        // Each tile asks for its share of the next block.
-        const int ahead_step = std::min(64, kStepBytes / (count / 3) + 1);
-        const int8_t* ahead = weights + block.steps() * kStepBytes;
-        for (; row + 3 <= count; row += 3, ahead += ahead_step * block.steps()) {
-          DotWide<3>(inputs, wide, to, row, ahead, ahead_step);
+        Widen(to, wide);
+        // The tiles take turns to ask for a plane of the next block.
+        const int64_t bytes = int64_t{block.steps() + 1} * kStepBytes;
+        for (int tile = 0; row + 3 <= count; row += 3, ++tile) {
+          const int8_t* next = to.scales + tile % kVectors * matrix.plane_bytes + bytes;
+          DotWide<3>(inputs, wide, to, row, {next, bytes, block.steps()});
         }
         if (row + 2 == count) {
-          DotWide<2>(inputs, wide, to, row, ahead, 0);
+          DotWide<2>(inputs, wide, to, row, {});
           continue;
         }
       }
-      for (; row + 2 <= count; row += 2) DotNarrow<2>(inputs, weights, to, row);
-      if (row < count) DotNarrow<1>(inputs, weights, to, row);
+      for (; row + 2 <= count; row += 2) DotNarrow<2>(inputs, to, row);
+      if (row < count) DotNarrow<1>(inputs, to, row);
     }
   }
 }
@@ -188,8 +187,9 @@ absl::StatusOr<Int8Matrix> Quantize(const MatrixSource& source, Arena& arena, Th
   const int panel_cols = HWY_DYNAMIC_DISPATCH(PanelCols)();
   const int panels = hwy::DivCeil(source.rows, panel_cols);
   Int8Matrix matrix = Outline(source);
-  ASSIGN_OR_RETURN(matrix.panels,
-                   arena.AllocateArray<int8_t>(int64_t{4} * panels * panel_cols * matrix.size));
+  // A little apart, so that the planes do not compete for the same sets of the cache.
+  matrix.plane_bytes = hwy::RoundUpTo(int64_t{panels} * panel_cols * matrix.size, 4096) + 1024;
+  ASSIGN_OR_RETURN(matrix.planes, arena.AllocateArray<int8_t>(4 * matrix.plane_bytes));
 
   const int64_t row_bytes = int64_t{source.cols} * SizeOf(source.dtype);
   std::vector<absl::Status> statuses(pool.threads());

@@ -36,7 +36,8 @@ struct Int8Matrix {
   int cols = 0;
   std::vector<Block> blocks;
   int size = 0;  // The offset after the last block.
-  int8_t* panels = nullptr;
+  int8_t* planes = nullptr;
+  int64_t plane_bytes = 0;
 };
 
 absl::StatusOr<Int8Matrix> Quantize(const MatrixSource& source, Arena& arena, ThreadPool& pool);

@@ -1,8 +1,9 @@
 // The integer dot products under int8_matrix.cc, compiled once for each Highway target.
 //
-// A panel has kPairCols outputs. For each block it holds their scales, and then a step for each
-// four inputs: a 32-bit word an output, whose bytes are the weights of inputs 0, 2, 1 and 3. Shifts
-// widen such words into the 16-bit pairs (0, 1) and (2, 3).
+// A panel has four vectors of outputs, each in a plane of its own, since memory is quickest when it
+// is read as four long streams. For each block, a plane holds the outputs' scales, and then a step
+// for each four inputs: a 32-bit word an output, whose bytes are the weights of inputs 0, 2, 1
+// and 3. Shifts widen such words into the 16-bit pairs (0, 1) and (2, 3).
 
 #if defined(PANDO_KERNELS_CPU_INT8_TILE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PANDO_KERNELS_CPU_INT8_TILE_INL_H_
@@ -23,7 +24,7 @@ using ShortVec = hn::Vec<Shorts>;
 using IntVec = hn::Vec<Ints>;
 
 inline constexpr int kVectors = kPairCols / kLanes;
-inline constexpr int kStepBytes = 4 * kPairCols;
+inline constexpr int kStepBytes = 4 * kLanes;
 
 // A row's block of inputs is a header, and then its steps.
 union InputStep {
@@ -43,7 +44,8 @@ struct WideBlock {
 // Where a block's results go. Its leaf's earlier blocks are in `leaf`, which is kPairCols wide.
 struct BlockTarget {
   const Int8Matrix::Block& block;
-  const float* scales;
+  const int8_t* scales;  // In the first plane. The weights follow.
+  int64_t plane_bytes;
   float* leaf;
   float* out;
   int64_t out_stride;
@@ -71,7 +73,8 @@ HWY_INLINE void FinishRow(const IntVec (&sums)[kVectors], float input_scale, con
   Vec results[kVectors];
   HWY_UNROLL(4)
   for (int c = 0; c < kVectors; ++c) {
-    const Vec scale = hn::Mul(hn::Load(d, to.scales + c * kLanes), hn::Set(d, input_scale));
+    const auto* scales = reinterpret_cast<const float*>(to.scales + c * to.plane_bytes);
+    const Vec scale = hn::Mul(hn::Load(d, scales), hn::Set(d, input_scale));
     results[c] = hn::Mul(hn::ConvertTo(d, sums[c]), scale);
   }
   if (!to.block.starts_leaf) {
@@ -96,8 +99,9 @@ HWY_INLINE void FinishRow(const IntVec (&sums)[kVectors], float input_scale, con
 
 // For few rows, straight from the panel.
 template <int kRows>
-HWY_NOINLINE void DotNarrow(const InputStep* inputs, const int8_t* weights, const BlockTarget& to,
-                            int row) {
+HWY_NOINLINE void DotNarrow(const InputStep* inputs, const BlockTarget& to, int row) {
+  const int8_t* weights = to.scales + kStepBytes;
+  const int64_t plane_bytes = to.plane_bytes;
   const int64_t stride = to.block.steps() + 1;
   inputs += row * stride;
   IntVec sums[kRows][kVectors];
@@ -105,12 +109,11 @@ HWY_NOINLINE void DotNarrow(const InputStep* inputs, const int8_t* weights, cons
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(Ints());
   for (const InputStep* in = inputs + 1; in != inputs + stride; ++in, weights += kStepBytes) {
     HWY_UNROLL(4)
-    for (int line = 0; line < kStepBytes; line += 64) hwy::Prefetch(weights + line + 1536);
-    HWY_UNROLL(4)
     for (int c = 0; c < kVectors; ++c) {
       ShortVec first;
       ShortVec second;
-      LoadStep(weights + 4 * c * kLanes, first, second);
+      LoadStep(weights + c * plane_bytes, first, second);
+      hwy::Prefetch(weights + c * plane_bytes + PrefetchBytes(kVectors));
       HWY_UNROLL(2)
       for (int r = 0; r < kRows; ++r) {
         sums[r][c] = AddProducts(Repeated(in[r * stride].pairs[0]), first, sums[r][c]);
@@ -122,22 +125,23 @@ HWY_NOINLINE void DotNarrow(const InputStep* inputs, const int8_t* weights, cons
   for (int r = 0; r < kRows; ++r) FinishRow(sums[r], inputs[r * stride].header.scale, to, row + r);
 }
 
-HWY_INLINE void Widen(const int8_t* weights, int steps, WideBlock& wide) {
+HWY_INLINE void Widen(const BlockTarget& from, WideBlock& wide) {
+  const int64_t plane_bytes = from.plane_bytes;
+  const int8_t* weights = from.scales;
   IntVec products[kVectors];
   HWY_UNROLL(4)
   for (IntVec& sum : products) sum = hn::Zero(Ints());
   int16_t* to = wide.pairs;
-  for (int step = 0; step < steps; ++step) {
+  for (int step = from.block.steps(); step > 0; --step) {
+    weights += kStepBytes;
     HWY_UNROLL(4)
-    for (IntVec& sum : products) {
+    for (int c = 0; c < kVectors; ++c, to += 4 * kLanes) {
       ShortVec first;
       ShortVec second;
-      LoadStep(weights, first, second);
+      LoadStep(weights + c * plane_bytes, first, second);
       hn::Store(first, Shorts(), to);
       hn::Store(second, Shorts(), to + 2 * kLanes);
-      sum = AddProducts(first, second, sum);
-      weights += 4 * kLanes;
-      to += 4 * kLanes;
+      products[c] = AddProducts(first, second, products[c]);
     }
   }
   HWY_UNROLL(4)
@@ -151,7 +155,7 @@ HWY_INLINE void Widen(const int8_t* weights, int steps, WideBlock& wide) {
 // The last two terms belong to the inputs and the weights alone, and were summed beforehand.
 template <int kRows>
 HWY_NOINLINE void DotWide(const InputStep* inputs, const WideBlock& wide, const BlockTarget& to,
-                          int row, const int8_t* ahead, int ahead_step) {
+                          int row, Lookahead ahead) {
   const Ints d;
   const int64_t stride = to.block.steps() + 1;
   inputs += row * stride;
@@ -169,8 +173,8 @@ HWY_NOINLINE void DotWide(const InputStep* inputs, const WideBlock& wide, const 
       sums[r][c] = hn::Sub(own, hn::Load(d, wide.own_products + c * kLanes));
     }
   }
-  for (const InputStep* in = inputs + 1; in != inputs + stride; ++in, ahead += ahead_step) {
-    hwy::Prefetch(ahead);
+  for (const InputStep* in = inputs + 1; in != inputs + stride; ++in) {
+    ahead.Step();
     HWY_UNROLL(3)
     for (int r = 0; r < kRows; ++r) {
       const ShortVec first = Repeated(in[r * stride].pairs[0]);

@@ -13,22 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace pando::cpu::HWY_NAMESPACE {
 
-// Where the keys or values of a tile are. The last one stands for those past `count`.
-struct TileOffsets {
-  TileOffsets(const KvHead& kv, const int32_t* slots, int count) : count(count) {
-    for (int i = 0; i < count; ++i) of[i] = kv.OffsetOf(slots[i]);
-    std::fill(of + count, of + kTileKeys, count > 0 ? of[count - 1] : 0);
-  }
-
-  int count;
-  int64_t of[kTileKeys];
-};
-
-template <typename T>
-HWY_INLINE void PrefetchHead(const T* head, int dims) {
-  for (int dim = 0; dim < dims; dim += 64 / sizeof(T)) hwy::Prefetch(head + dim);
-}
-
 // Four elements of every fourth key, from `offsets` on.
 template <class D>
 HWY_INLINE hn::Vec<D> LoadQuads(D d, const hn::TFromD<D>* from, const int64_t* offsets) {
@@ -52,20 +36,17 @@ HWY_INLINE Vec LoadQuadsAsFloats(const T* from, const int64_t* offsets) {
   }
 }
 
-// Into panels whose columns are keys, by transposing four keys and four dimensions in each block of
-// a vector. Meanwhile asks for the keys of the `next` tile.
+// The `count` keys at `offsets` into panels whose columns are keys, by transposing four keys and
+// four dimensions in each block of a vector. There are offsets up to a whole vector.
 template <typename T>
-void PackKeys(const T* keys, int dims, const TileOffsets& tile, const TileOffsets& next,
-              float* panels) {
+void PackKeys(const void* head, int dims, const int64_t* key_offsets, int count, float* panels) {
   const Floats d;
   const hn::Repartition<double, Floats> pairs;
-  for (int key = 0; key < tile.count; key += kLanes) {
-    for (int i = key; i < std::min(key + kLanes, next.count); ++i) {
-      PrefetchHead(keys + next.of[i], dims);
-    }
+  const T* keys = static_cast<const T*>(head);
+  for (int64_t key = 0; key < count; key += kLanes) {
     int64_t offsets[kLanes];
-    std::copy_n(tile.of + key, kLanes, offsets);
-    float* to = panels + int64_t{key} / kPanelCols * dims * kPanelCols + key % kPanelCols;
+    std::copy_n(key_offsets + key, kLanes, offsets);
+    float* to = panels + key / kPanelCols * dims * kPanelCols + key % kPanelCols;
     for (const T* from = keys; from != keys + dims; from += 4, to += 4 * kPanelCols) {
       const Vec k0 = LoadQuadsAsFloats(from, offsets);
       const Vec k1 = LoadQuadsAsFloats(from, offsets + 1);
@@ -83,20 +64,16 @@ void PackKeys(const T* keys, int dims, const TileOffsets& tile, const TileOffset
   }
 }
 
-// Into panels whose columns are dimensions. Meanwhile asks for the values of the `next` tile.
+// Dimensions [first, first + kPairCols) into a pair of panels whose columns are dimensions.
 template <typename T>
-void PackValues(const T* values, int dims, const TileOffsets& tile, const TileOffsets& next,
-                float* panels) {
+void PackValues(const void* head, int first, const int64_t* offsets, int count, float* panels) {
   const Floats d;
-  const int count = tile.count;
-  const int ahead = next.count;
-  for (int key = 0; key < count; ++key) {
-    if (key < ahead) PrefetchHead(values + next.of[key], dims);
-    const T* from = values + tile.of[key];
-    float* to = panels + key * kPanelCols;
-    for (int dim = 0; dim < dims; dim += kPanelCols, to += kTileKeys * kPanelCols) {
-      hn::Store(LoadAsFloats(d, from + dim), d, to);
-      hn::Store(LoadAsFloats(d, from + dim + kLanes), d, to + kLanes);
+  for (int key = 0; key < count; ++key, panels += kPanelCols) {
+    const T* from = static_cast<const T*>(head) + offsets[key] + first;
+    HWY_UNROLL(4)
+    for (int i = 0; i < kPairCols; i += kLanes) {
+      hn::Store(LoadAsFloats(d, from + i), d,
+                panels + i / kPanelCols * kTileKeys * kPanelCols + i % kPanelCols);
     }
   }
 }

@@ -72,7 +72,7 @@ void MultiplyLastPair(const Product<T>& whole, int rows, int cols) {
       part.out_stride = kPairCols;
       part.leaf_stride = 0;
       const int count = std::min(kTileRows, rows - row);
-      MultiplyPair(part, count);
+      MultiplyPair<true>(part, count);
       float* out = whole.out + leaf * whole.leaf_stride + row * whole.out_stride;
       for (int r = 0; r < count; ++r) std::copy_n(buffer[r], cols, out + r * whole.out_stride);
     }
@@ -97,14 +97,20 @@ void MultiplyTyped(const float* in, int rows, const PackedMatrix& matrix, int fi
     // One row waits only for memory, which is quickest when it is read as four long streams.
     const int quarter = (std::min(end_pair, matrix.rows / kPairCols) - first_pair) / 2;
     const Product<T> product = from(first_pair * kPairCols);
-    for (int panel = 0; panel < quarter; ++panel) MultiplyTile<1, 4>(product, 0, panel, quarter);
+    for (int panel = 0; panel < quarter; ++panel)
+      MultiplyTile<1, 4, true>(product, 0, panel, {}, quarter);
     first_pair += 2 * quarter;
   }
   for (int col = first_pair * kPairCols; col < end_pair * kPairCols; col += kPairCols) {
-    if (col + kPairCols <= matrix.rows) {
-      MultiplyPair(from(col), rows);
+    const Product<T> pair = from(col);
+    if (col + kPairCols > matrix.rows) {
+      MultiplyLastPair(pair, rows, matrix.rows - col);
+    } else if (rows <= kTileRows) {
+      MultiplyPair<true>(pair, rows);
     } else {
-      MultiplyLastPair(from(col), rows, matrix.rows - col);
+      // While a panel is used, the next arrives.
+      MultiplyPair<false>(pair, rows, pair.panels + pair.panel_stride,
+                          2 * pair.panel_stride * sizeof(T));
     }
   }
 }

@@ -78,9 +78,29 @@ struct Product {
 // How far ahead to ask for each of so many streams. A core tracks only about twenty missed lines.
 constexpr int PrefetchBytes(int streams) { return std::min(1024, 1536 / streams); }
 
-// The tile's panels are `panel`, `panel + gap`, and so on.
-template <int kRows, int kPanels, typename T>
-HWY_NOINLINE void MultiplyTile(const Product<T>& p, int row, int panel, int gap = 1) {
+// Memory that will be needed next. Asking for a little at each step hides the wait behind sums.
+class Lookahead {
+ public:
+  Lookahead() = default;
+  Lookahead(const void* next, int64_t bytes, int64_t steps)
+      : next_(static_cast<const char*>(next)),
+        step_(std::min<int64_t>(64, hwy::DivCeil(bytes, steps))) {}
+
+  HWY_INLINE void Step() {
+    hwy::Prefetch(next_);
+    next_ += step_;
+  }
+
+ private:
+  const char* next_ = "";
+  int64_t step_ = 0;
+};
+
+// The tile's panels are `panel`, `panel + gap`, and so on. Streamed ones come from memory as they
+// are used, and then `ahead` is idle.
+template <int kRows, int kPanels, bool kStreamed, typename T>
+HWY_NOINLINE Lookahead MultiplyTile(const Product<T>& p, int row, int panel, Lookahead ahead,
+                                    int gap = 1) {
   constexpr int kAhead = PrefetchBytes(kPanels) / sizeof(T);
   const Floats d;
   const int64_t left_stride = p.left_stride;
@@ -97,12 +117,24 @@ HWY_NOINLINE void MultiplyTile(const Product<T>& p, int row, int panel, int gap 
     const float* const end = left + std::min(p.leaf_depth, p.depth - begin);
     HWY_UNROLL(2)
     for (; left != end; ++left, right += kPanelCols) {
+      if constexpr (!kStreamed) ahead.Step();
       HWY_UNROLL(4)
       for (int c = 0; c < kPanels; ++c) {
+        const T* from = right + c * panel_stride;
+        if constexpr (kStreamed) hwy::Prefetch(from + kAhead);
+        if constexpr (kRows * kPanels == 6 && kPanels > 1) {
+          // The registers have room for the rows and one vector of the panel.
+          HWY_UNROLL(6)
+          for (int i = 0; i < 2 * kRows; ++i) {
+            Vec& sum = sums[i % kRows][2 * c + i / kRows];
+            sum = hn::MulAdd(hn::Set(d, left[i % kRows * left_stride]),
+                             LoadAsFloats(d, from + i / kRows * kLanes), sum);
+          }
+          continue;
+        }
         Vec low;
         Vec high;
-        LoadPanel(right + c * panel_stride, low, high);
-        hwy::Prefetch(right + c * panel_stride + kAhead);
+        LoadPanel(from, low, high);
         HWY_UNROLL(6)
         for (int r = 0; r < kRows; ++r) {
           const Vec x = hn::Set(d, left[r * left_stride]);
@@ -123,20 +155,32 @@ HWY_NOINLINE void MultiplyTile(const Product<T>& p, int row, int panel, int gap 
       hn::StoreU(adds ? hn::Add(hn::LoadU(d, to), sum) : sum, d, to);
     }
   }
+  return ahead;
 }
 
-// Writes kPairCols columns of `rows` rows.
-template <typename T>
-HWY_INLINE void MultiplyPair(const Product<T>& p, int rows) {
+// Writes kPairCols columns of `rows` rows. Unless streamed, it meanwhile asks for `next_bytes`.
+template <bool kStreamed, typename T>
+HWY_INLINE void MultiplyPair(const Product<T>& p, int rows, const void* next = nullptr,
+                             int64_t next_bytes = 0) {
+  constexpr bool kWideThrees = !std::is_same_v<T, hwy::bfloat16_t>;
   const int whole = rows - rows % kTileRows;
+  const int rest = rows - whole;
+  Lookahead ahead(next, next_bytes, int64_t{p.depth} * hwy::DivCeil(2 * rows, kTileRows));
   for (int panel = 0; panel < 2; ++panel) {
-    for (int row = 0; row < whole; row += kTileRows) MultiplyTile<kTileRows, 1>(p, row, panel);
-    if (rows - whole == 5) MultiplyTile<5, 1>(p, whole, panel);
-    if (rows - whole == 4) MultiplyTile<4, 1>(p, whole, panel);
+    for (int row = 0; row < whole; row += kTileRows) {
+      ahead = MultiplyTile<kTileRows, 1, kStreamed>(p, row, panel, ahead);
+    }
+    if (rest == 5) ahead = MultiplyTile<5, 1, kStreamed>(p, whole, panel, ahead);
+    if (rest == 4) ahead = MultiplyTile<4, 1, kStreamed>(p, whole, panel, ahead);
+    if constexpr (!kWideThrees) {
+      if (rest == 3) ahead = MultiplyTile<3, 1, kStreamed>(p, whole, panel, ahead);
+    }
   }
-  if (rows - whole == 3) MultiplyTile<3, 2>(p, whole, 0);
-  if (rows - whole == 2) MultiplyTile<2, 2>(p, whole, 0);
-  if (rows - whole == 1) MultiplyTile<1, 2>(p, whole, 0);
+  if constexpr (kWideThrees) {
+    if (rest == 3) MultiplyTile<3, 2, kStreamed>(p, whole, 0, ahead);
+  }
+  if (rest == 2) MultiplyTile<2, 2, kStreamed>(p, whole, 0, ahead);
+  if (rest == 1) MultiplyTile<1, 2, kStreamed>(p, whole, 0, ahead);
 }
 
 }  // namespace pando::cpu::HWY_NAMESPACE
