@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from referencing.exceptions import Unresolvable
 
+from tools.comparisons.arguments import positive
 from tools.comparisons.grammar_peers import PEERS, Outcome, Peer
 from tools.comparisons.instances import Inventor, validator
 from tools.comparisons.packages import llama3_tokenizer
@@ -33,22 +34,16 @@ _Case = dict[str, Any]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--schemas", type=_positive, default=200, help="how many to draw (default 200)")
-    add("--repeats", type=_positive, default=3, help="turns for Pando and llguidance (default 3)")
+    add("--schemas", type=positive, default=200, help="how many to draw (default 200)")
+    add("--repeats", type=positive, default=3, help="turns for Pando and llguidance (default 3)")
     add("--peers", nargs="*", choices=list(PEERS), default=list(PEERS), help="besides llguidance")
     add(
         "--peer-seconds",
-        type=_positive,
+        type=positive,
         default=40,
         help="the time that each other peer gets, and at most a tenth for a schema (default 40)",
     )
     add("--keep-cases", type=Path, metavar="FILE", help="save the cases, for `pando grammar`")
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1")
-    return int(text)
 
 
 def _cases(count: int) -> list[_Case]:

@@ -9,7 +9,8 @@ import zipfile
 from pathlib import Path
 
 _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-_CACHE = Path(os.environ.get("PANDO_CACHE") or _USER_CACHE / "pando") / "test-packages"
+CACHE = Path(os.environ.get("PANDO_CACHE") or _USER_CACHE / "pando")
+_CACHE = CACHE / "test-packages"
 _VERSIONS = {"check_jsonschema": "0.40.0", "kubernetes_validate": "1.37.0", "llama_models": "0.3.0"}
 
 

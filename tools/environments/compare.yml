@@ -7,7 +7,9 @@ dependencies:
   - jsonschema
   - openai
   - pip
+  - psutil
   - pytorch-cpu
+  - sentencepiece
   - tiktoken
   - transformers
   - pip:
