@@ -31,7 +31,7 @@ std::string ThisProgram() {
 
 std::vector<std::string> Environment(const ChildOptions& options) {
   std::vector<std::string> entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
+  for (char** entry = environ; options.inherit_environment && *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const std::string name(text.substr(0, text.find('=')));
     if (!options.environment.contains(name)) entries.emplace_back(text);
@@ -60,12 +60,22 @@ std::vector<char*> Pointers(std::vector<std::string>& strings) {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
-  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  dup2(options.input >= 0 ? options.input : open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   dup2(options.output, STDOUT_FILENO);
   dup2(options.error, STDERR_FILENO);
-  execve(arguments[0], arguments, environment);
+  if (!options.prepare || options.prepare()) execve(arguments[0], arguments, environment);
   const int error = errno;
   _exit(write(failure, &error, sizeof(error)) > 0 ? 127 : 126);
+}
+
+// Gives the child's id, or minus errno. Unlike fork, vfork copies no page tables, which would stall
+// every thread of a process that holds a model.
+[[gnu::noinline]] pid_t Spawn(const ChildOptions& options, char** arguments, char** environment,
+                              int failure) {
+  const pid_t parent = getpid();
+  const pid_t pid = vfork();
+  if (pid == 0) BecomeChild(options, parent, arguments, environment, failure);
+  return pid < 0 ? -errno : pid;
 }
 
 }  // namespace
@@ -86,10 +96,9 @@ absl::StatusOr<std::unique_ptr<ChildProcess>> ChildProcess::Start(const ChildOpt
   // lasts as long as the child.
   std::promise<pid_t> forked;
   std::future<pid_t> result = forked.get_future();
-  std::thread([&, forked = std::move(forked), parent = getpid()]() mutable {
-    const pid_t pid = fork();
-    if (pid == 0) BecomeChild(options, parent, argv.data(), envp.data(), ends[1]);
-    forked.set_value(pid < 0 ? -errno : pid);
+  std::thread([&, forked = std::move(forked)]() mutable {
+    const pid_t pid = Spawn(options, argv.data(), envp.data(), ends[1]);
+    forked.set_value(pid);
     siginfo_t info;
     if (pid > 0) TEMP_FAILURE_RETRY(waitid(P_PID, pid, &info, WEXITED | WNOWAIT));
   }).detach();

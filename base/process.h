@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -19,9 +20,14 @@ struct ChildOptions {
   std::vector<std::string> arguments;  // Without the program's name.
   // Changes to this process's environment. No value removes the variable.
   std::map<std::string, std::optional<std::string>> environment;
-  // Descriptors for the child's standard output and error. Its input is /dev/null.
+  bool inherit_environment = true;  // If not, the changes are all of it.
+  // Descriptors for the child's standard input, output and error. The default input is /dev/null.
+  int input = -1;
   int output = 1;
   int error = 2;
+  // The last thing that the child does before the program starts. It shares this process's memory,
+  // so it may only make system calls. False, with errno set, makes Start fail.
+  std::function<bool()> prepare;
 };
 
 // A child that is killed when this process ends, however it ends. It has its own process group, so

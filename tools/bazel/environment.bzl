@@ -34,6 +34,7 @@ _LIBRARIES = {
     "utf8proc": ["libutf8proc"],
     "webp": ["libwebpdemux", "libwebp"],
     "xxhash": ["libxxhash"],
+    "zlib": ["zlib"],
 }
 
 _TARGET = """
