@@ -37,6 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _folder(model: str) -> Path:
     found = model if Path(model).is_dir() else run_pando("pull", f"--model={model}").strip()
+    for name in ("config.json", "tokenizer.json"):
+        if not Path(found, name).exists():
+            raise OSError(f"model {model} has no {name}")
     return Path(found).resolve()
 
 
