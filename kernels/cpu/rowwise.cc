@@ -166,12 +166,35 @@ void StoreAs(DType dtype, const float* in, int count, void* out) {
 float Maximum(const float* in, int count) {
   Vec best = hn::Set(kD, -kInfinity);
   auto broken = hn::MaskFalse(kD);
-  for (int i = 0; i < count; i += kLanes) {
+  for (int i = 0; i < count; i += 2 * kLanes) {
     const Vec x = Get(in, i, count, -kInfinity);
-    best = hn::Max(best, x);
-    broken = hn::Or(broken, hn::IsNaN(x));
+    const Vec y = i + kLanes < count ? Get(in, i + kLanes, count, -kInfinity) : x;
+    best = hn::Max(best, hn::Max(x, y));
+    broken = hn::Or(broken, hn::IsEitherNaN(x, y));
   }
   return hn::AllFalse(kD, broken) ? hn::ReduceMax(kD, best) : std::nanf("");
+}
+
+int FindAtLeast(const float* in, int count, float bound) {
+  for (int i = 0; i < count; i += kLanes) {
+    const auto lane = hn::FindFirstTrue(kD, hn::Ge(Get(in, i, count, bound), hn::Set(kD, bound)));
+    if (lane >= 0) return i + static_cast<int>(lane);
+  }
+  return count;
+}
+
+float DropBelow(const float* scores, float least_score, float least_weight, int count,
+                float* weights) {
+  Vec sum = hn::Zero(kD);
+  for (int i = 0; i < count; i += kLanes) {
+    const Vec weight = Get(weights, i, count);
+    const auto dropped = hn::Or(hn::Lt(Get(scores, i, count), hn::Set(kD, least_score)),
+                                hn::Lt(weight, hn::Set(kD, least_weight)));
+    const Vec kept = hn::IfThenZeroElse(dropped, weight);
+    sum = hn::Add(sum, kept);
+    Put(kept, weights, i, count);
+  }
+  return hn::ReduceSum(kD, sum);
 }
 
 float Exponentiate(const float* in, float maximum, float temperature, int count, float* out) {
@@ -180,11 +203,19 @@ float Exponentiate(const float* in, float maximum, float temperature, int count,
   double total = 0;
   for (int begin = 0; begin < count; begin += kBlock) {
     Vec sum = hn::Zero(kD);
-    for (int i = begin; i < std::min(count, begin + kBlock); i += kLanes) {
-      const Vec below = hn::Sub(Get(in, i, count, -kInfinity), hn::Set(kD, maximum));
-      const Vec weight = ExpOfNegative(hn::Div(below, hn::Set(kD, temperature)));
-      sum = hn::Add(sum, weight);
-      Put(weight, out, i, count);
+    for (int i = begin; i < std::min(count, begin + kBlock); i += kExpWays * kLanes) {
+      Vec weights[kExpWays];
+      HWY_UNROLL(4)
+      for (int j = 0; j < kExpWays; ++j) {
+        const Vec score = Get(in, std::min(i + j * kLanes, count), count, -kInfinity);
+        weights[j] = hn::Div(hn::Sub(score, hn::Set(kD, maximum)), hn::Set(kD, temperature));
+      }
+      ExpOfNegatives(weights);
+      HWY_UNROLL(4)
+      for (int j = 0; j < kExpWays; ++j) {
+        sum = hn::Add(sum, weights[j]);
+        Put(weights[j], out, std::min(i + j * kLanes, count), count);
+      }
     }
     total += hn::ReduceSum(kD, sum);
   }
@@ -224,6 +255,17 @@ void StoreAs(DType dtype, const float* in, int count, void* out) {
 
 HWY_EXPORT(Maximum);
 float Maximum(const float* in, int count) { return HWY_DYNAMIC_DISPATCH(Maximum)(in, count); }
+
+HWY_EXPORT(FindAtLeast);
+int FindAtLeast(const float* in, int count, float bound) {
+  return HWY_DYNAMIC_DISPATCH(FindAtLeast)(in, count, bound);
+}
+
+HWY_EXPORT(DropBelow);
+float DropBelow(const float* scores, float least_score, float least_weight, int count,
+                float* weights) {
+  return HWY_DYNAMIC_DISPATCH(DropBelow)(scores, least_score, least_weight, count, weights);
+}
 
 HWY_EXPORT(Exponentiate);
 float Exponentiate(const float* in, float maximum, float temperature, int count, float* out) {

@@ -26,6 +26,14 @@ void StoreAs(DType dtype, const float* in, int count, void* out);
 // The largest element, or NaN if any is NaN.
 float Maximum(const float* in, int count);
 
+// The index of the first element that is at least `bound`, or `count`.
+int FindAtLeast(const float* in, int count, float bound);
+
+// Zeroes each weight that is below `least_weight`, or whose score is below `least_score`. Returns
+// the sum of the others.
+float DropBelow(const float* scores, float least_score, float least_weight, int count,
+                float* weights);
+
 // out = exp((in - maximum) / temperature). Returns their sum.
 float Exponentiate(const float* in, float maximum, float temperature, int count, float* out);
 

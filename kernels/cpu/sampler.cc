@@ -1,8 +1,10 @@
 #include "kernels/cpu/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "kernels/cpu/rowwise.h"
 
@@ -10,6 +12,14 @@ namespace pando::cpu {
 namespace {
 
 constexpr float kLargest = std::numeric_limits<float>::max();
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+// A draw finds its block of tokens first.
+constexpr int kBlock = 256;
+
+// The first index from `from` on whose element is at least `bound`, or `end`.
+int NextAtLeast(const std::vector<float>& values, int from, int end, float bound) {
+  return from + FindAtLeast(values.data() + from, end - from, bound);
+}
 
 const float* LogitAt(const Logits& logits, int row, int token) {
   const int64_t shard = token / logits.shard_cols;
@@ -20,6 +30,7 @@ const float* LogitAt(const Logits& logits, int row, int token) {
 
 Sampler::Sampler(int vocabulary) : scores_(vocabulary), weights_(vocabulary), counts_(vocabulary) {
   candidates_.reserve(vocabulary);
+  block_sums_.reserve(vocabulary / kBlock + 1);
 }
 
 SampleResult Sampler::Sample(const SampleRequest& request, const SamplePlan& plan,
@@ -54,6 +65,8 @@ void Sampler::ListTop(int count, int tokens, float log_total, SampleResult& resu
   std::array<Candidate, kMaxTopLogprobs + 1> top;
   int size = 0;
   for (int token = 0; token < tokens; ++token) {
+    if (size == count) token = NextAtLeast(scores_, token, tokens, top[count - 1].score);
+    if (token == tokens) break;
     const Candidate next = {scores_[token], token};
     if (size == count && !(next < top[count - 1])) continue;
     int at = size;
@@ -92,50 +105,101 @@ void Sampler::Adjust(const SampleRequest& request, const SamplePlan& plan, int t
   for (int i = request.bias_begin; i < request.bias_end; ++i) {
     scores_[plan.biases[i].token] += plan.biases[i].bias;
   }
-  if (request.mask_begin < 0) return;
-  for (int token = 0; token < tokens; ++token) {
-    const bool allowed = (plan.masks[request.mask_begin + token / 32] >> (token % 32) & 1) != 0;
-    if (!allowed) scores_[token] = -std::numeric_limits<float>::infinity();
+  if (request.mask_begin >= 0) Mask(&plan.masks[request.mask_begin], tokens);
+}
+
+// Most words of a mask allow all of their tokens or none.
+void Sampler::Mask(const uint32_t* words, int tokens) {
+  for (int first = 0; first < tokens; first += 32) {
+    uint32_t forbidden = ~words[first / 32];
+    const int count = std::min(32, tokens - first);
+    if (forbidden == ~0U) {
+      std::fill_n(&scores_[first], count, -kInfinity);
+      continue;
+    }
+    for (; std::countr_zero(forbidden) < count; forbidden &= forbidden - 1) {
+      scores_[first + std::countr_zero(forbidden)] = -kInfinity;
+    }
   }
 }
 
 int32_t Sampler::Draw(const SampleRequest& request, int tokens) {
   const float maximum = Maximum(scores_.data(), tokens);
   if (!std::isfinite(maximum)) return -1;
-  if (request.temperature == 0) {
-    return static_cast<int32_t>(std::ranges::find(scores_, maximum) - scores_.begin());
-  }
+  if (request.temperature == 0) return NextAtLeast(scores_, 0, tokens, maximum);
 
   const float all =
       Exponentiate(scores_.data(), maximum, request.temperature, tokens, weights_.data());
   const Candidate last = LastKept(request, tokens, all);
-  double total = 0;
-  for (int token = 0; token < tokens; ++token) {
-    // The likeliest token's weight is 1, so min-p is a bound on weights.
-    if (last < Candidate{scores_[token], token} || weights_[token] < request.min_p) {
-      weights_[token] = 0;
-    }
-    total += weights_[token];
+  // Tokens that tie with the last one are kept only if they come before it.
+  for (int token = last.token + 1; token < tokens; ++token) {
+    token = NextAtLeast(scores_, token, tokens, last.score);
+    if (token < tokens && scores_[token] == last.score) weights_[token] = 0;
   }
-  const double target = request.uniform * total;
+  block_sums_.clear();
+  for (int first = 0; first < tokens; first += kBlock) {
+    // The likeliest token's weight is 1, so min-p is a bound on weights.
+    block_sums_.push_back(DropBelow(&scores_[first], last.score, request.min_p,
+                                    std::min(kBlock, tokens - first), &weights_[first]));
+  }
+  return Pick(request.uniform, tokens);
+}
+
+// The token at which the weights' running sum passes this share of their total.
+int32_t Sampler::Pick(double share, int tokens) const {
+  double rest = share * std::accumulate(block_sums_.begin(), block_sums_.end(), 0.0);
+  int32_t picked = -1;
+  for (int first = 0; first < tokens; first += kBlock) {
+    const float sum = block_sums_[first / kBlock];
+    if (sum == 0) continue;
+    picked = first;
+    if (sum > rest) break;
+    rest -= sum;
+  }
+  // Rounding may leave a little over, which goes to the block's last token that has a weight.
+  const int end = std::min(picked + kBlock, tokens);
+  for (int token = picked; token >= 0 && token < end && rest >= 0; ++token) {
+    if (weights_[token] > 0) picked = token;
+    rest -= weights_[token];
+  }
+  return picked;
+}
+
+// Those that weigh at least so much, and more than nothing. Returns their sum.
+double Sampler::ListCandidates(float lightest, int tokens) {
+  lightest = std::max(lightest, std::numeric_limits<float>::min());
+  candidates_.clear();
   double sum = 0;
   for (int token = 0; token < tokens; ++token) {
+    if (weights_[token] < lightest) token = NextAtLeast(weights_, token, tokens, lightest);
+    if (token == tokens) break;
+    candidates_.push_back({scores_[token], token});
     sum += weights_[token];
-    if (sum > target) return token;
   }
-  return -1;
+  return sum;
 }
 
 // The least likely token that top-k and top-p keep. Neither sorts the vocabulary.
 Sampler::Candidate Sampler::LastKept(const SampleRequest& request, int tokens, double total) {
   const bool has_top_k = request.top_k > 0 && request.top_k < tokens;
-  if (!has_top_k && request.top_p >= 1) return {-std::numeric_limits<float>::infinity(), tokens};
+  if (!has_top_k && request.top_p >= 1) return {-kInfinity, tokens};
 
-  // Without top-k, tokens this light cannot together fill what top-p leaves out.
-  const double lightest = has_top_k ? 0 : (1 - request.top_p) * total / tokens / 2;
-  candidates_.clear();
-  for (int token = 0; token < tokens; ++token) {
-    if (weights_[token] > lightest) candidates_.push_back({scores_[token], token});
+  if (has_top_k) {
+    // The k-th heaviest token weighs no less than the lightest of the heaviest of k parts.
+    const int part = tokens / request.top_k;
+    float lightest = 1;
+    for (int64_t i = 0; i < request.top_k; ++i) {
+      lightest = std::min(lightest, Maximum(&weights_[i * part], part));
+    }
+    ListCandidates(lightest, tokens);
+  } else {
+    // Tokens this light cannot together fill what top-p leaves out. Mostly far fewer are needed.
+    const double negligible = (1 - request.top_p) * total / tokens / 2;
+    double lightest = 1.0 / 512;
+    while (ListCandidates(static_cast<float>(lightest), tokens) < request.top_p * total &&
+           lightest > negligible) {
+      lightest /= 32;
+    }
   }
   auto begin = candidates_.begin();
   auto end = candidates_.end();

@@ -31,13 +31,17 @@ class Sampler {
   void ListTop(int count, int tokens, float log_total, SampleResult& result) const;
   void Adjust(const SampleRequest& request, const SamplePlan& plan, int tokens,
               std::span<const int32_t> previous);
+  void Mask(const uint32_t* words, int tokens);
   int32_t Draw(const SampleRequest& request, int tokens);
+  int32_t Pick(double share, int tokens) const;
+  double ListCandidates(float lightest, int tokens);
   Candidate LastKept(const SampleRequest& request, int tokens, double total);
 
   std::vector<float> scores_;
   std::vector<float> weights_;
   std::vector<int32_t> counts_;  // All zero between calls.
   std::vector<Candidate> candidates_;
+  std::vector<float> block_sums_;
 };
 
 }  // namespace pando::cpu
