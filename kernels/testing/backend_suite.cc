@@ -9,22 +9,24 @@
 namespace pando {
 
 Workload SuiteWorkload(int head_dim, DType kv_dtype) {
-  Workload workload = {.layers = 2,
-                       .hidden = 136,
-                       .query_heads = 6,
-                       .kv_heads = 2,
-                       .head_dim = head_dim,
-                       .window = 37,
-                       .mlp = 80,
-                       .mlp_leaves = 3,
-                       .experts = 4,
-                       .experts_per_token = 2,
-                       .vocabulary = 1216,
-                       .rope_scale = 1.125F,
-                       .kv_dtype = kv_dtype,
-                       .max_rows = 128,
-                       .max_samples = 64,
-                       .max_context = 256};
+  Workload workload = {
+      .layers = 2,
+      .hidden = 136,
+      .query_heads = 6,
+      .kv_heads = 2,
+      .head_dim = head_dim,
+      .window = 37,
+      .mlp = 80,
+      .mlp_leaves = 3,
+      .experts = 4,
+      .experts_per_token = 2,
+      .vocabulary = 1216,
+      .rope_scale = 1.125F,
+      .kv_dtype = kv_dtype,
+      .tower = {.rows = 150, .heads = 3, .head_dim = std::min(head_dim, 72), .widest = 648},
+      .max_rows = 128,
+      .max_samples = 64,
+      .max_context = 256};
   for (int i = 0; i < head_dim; i += 2) {
     workload.rope_frequencies.push_back(static_cast<float>(std::pow(1e4, -1.0 * i / head_dim)));
   }
@@ -40,6 +42,13 @@ void BackendSuite::SetUp() {
   EXPECT_EQ(backend_->Fallbacks(), std::vector<std::string>());
 }
 
+void BackendSuite::Reopen(const Workload& workload) {
+  backend_ = nullptr;
+  backend_ = GetParam().make().value();
+  CHECK_OK(backend_->Prepare(workload));
+  EXPECT_EQ(backend_->Fallbacks(), std::vector<std::string>());
+}
+
 HostMatrix BackendSuite::Random(int rows, int cols, float scale) {
   HostMatrix matrix(rows, cols);
   for (float& x : matrix.values) x = (static_cast<float>(random_() % 257) - 128) / 128 * scale;
@@ -51,10 +60,11 @@ const Weights* BackendSuite::Pack(const std::vector<HostMatrix>& matrices, int l
   std::vector<MatrixSource> sources;
   sources.reserve(matrices.size());
   for (const HostMatrix& m : matrices) {
-    sources.push_back({m.rows, m.cols, dtype, leaf_cols, [&](int first, int count, void* out) {
-                         Convert(DType::kF32, m[first], dtype, out, int64_t{count} * m.cols);
-                         return absl::OkStatus();
-                       }});
+    sources.push_back(
+        {m.rows, m.cols, dtype, leaf_cols, false, [&](int first, int count, void* out) {
+           Convert(DType::kF32, m[first], dtype, out, int64_t{count} * m.cols);
+           return absl::OkStatus();
+         }});
   }
   return backend_->Pack(sources).value();
 }
@@ -67,12 +77,18 @@ float* BackendSuite::PutFloats(const std::vector<float>& values) {
 }
 
 Rows BackendSuite::Put(const HostMatrix& matrix) {
+  const int64_t room = std::max(workload().max_rows, matrix.rows);
+  const int64_t bytes = room * matrix.cols * SizeOf(backend_->activation_dtype());
+  const Rows rows = {backend_->Allocate(bytes).value(), matrix.rows, matrix.cols};
+  if (matrix.rows > 0) Overwrite(rows, matrix);
+  return rows;
+}
+
+void BackendSuite::Overwrite(Rows rows, const HostMatrix& matrix) {
   const DType dtype = backend_->activation_dtype();
-  std::vector<char> bytes(int64_t{workload().max_rows} * matrix.cols * SizeOf(dtype));
+  std::vector<char> bytes(matrix.values.size() * SizeOf(dtype));
   Convert(DType::kF32, matrix.values.data(), dtype, bytes.data(), std::ssize(matrix.values));
-  void* memory = backend_->Allocate(std::ssize(bytes)).value();
-  CHECK_OK(backend_->Upload(bytes.data(), std::ssize(bytes), memory));
-  return {memory, matrix.rows, matrix.cols};
+  CHECK_OK(backend_->Upload(bytes.data(), std::ssize(bytes), rows.data));
 }
 
 void BackendSuite::Start() { CHECK_OK(backend_->AllocateKv(kSlots)); }

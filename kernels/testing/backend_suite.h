@@ -42,13 +42,15 @@ struct HostMatrix {
   std::vector<float> values;
 };
 
-// Set up, then Start, then run operations. Memory has room for Workload::max_rows rows.
+// Set up, then Start, then run operations. Memory has room for Workload::max_rows at least.
 class BackendSuite : public testing::TestWithParam<BackendCase> {
  protected:
   static constexpr int kSlots = 512;
 
   void SetUp() override;
   const Workload& workload() const { return GetParam().workload; }
+  // Replaces the backend with a new one, prepared for `workload`.
+  void Reopen(const Workload& workload);
 
   // Numbers that every type holds exactly, within ±`scale`, which is a power of two.
   HostMatrix Random(int rows, int cols, float scale = 1);
@@ -56,6 +58,7 @@ class BackendSuite : public testing::TestWithParam<BackendCase> {
   float* PutFloats(const std::vector<float>& values);
   Rows Put(const HostMatrix& matrix);
   Rows Blank(int rows, int cols) { return Put(HostMatrix(rows, cols)); }
+  void Overwrite(Rows rows, const HostMatrix& matrix);
   void Start();
 
   // A plan of one sequence with these tokens.

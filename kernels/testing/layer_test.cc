@@ -6,33 +6,10 @@
 #include <numeric>
 
 #include "kernels/testing/backend_suite.h"
+#include "kernels/testing/reference.h"
 
 namespace pando {
 namespace {
-
-double Dot(const float* a, const float* b, int count) {
-  double sum = 0;
-  for (int i = 0; i < count; ++i) sum += double{a[i]} * b[i];
-  return sum;
-}
-
-HostMatrix Times(const HostMatrix& in, const HostMatrix& weights, const float* bias = nullptr) {
-  HostMatrix out(in.rows, weights.rows);
-  for (int row = 0; row < in.rows; ++row) {
-    for (int i = 0; i < weights.rows; ++i) {
-      out[row][i] = static_cast<float>(Dot(in[row], weights[i], in.cols) + (bias ? bias[i] : 0));
-    }
-  }
-  return out;
-}
-
-void Norm(float* x, int count, const float* scale, const float* bias, double epsilon) {
-  const double mean = bias == nullptr ? 0 : std::accumulate(x, x + count, 0.0) / count;
-  const double deviation = std::sqrt(Dot(x, x, count) / count - mean * mean + epsilon);
-  for (int i = 0; i < count; ++i) {
-    x[i] = static_cast<float>((x[i] - mean) / deviation * scale[i] + (bias ? bias[i] : 0));
-  }
-}
 
 HostMatrix GatedSilu(const HostMatrix& in) {
   HostMatrix out(in.rows, in.cols / 2);
@@ -214,24 +191,6 @@ void NormAndRotate(const Workload& w, const HostMatrix* norms, int position, flo
   }
 }
 
-// The last of `rows` attends to those from `oldest` on.
-void AttendPlainly(const Workload& w, const std::vector<const float*>& rows, int oldest,
-                   float* out) {
-  const int64_t dims = w.head_dim;
-  for (int head = 0; head < w.query_heads; ++head) {
-    const int64_t key = (w.query_heads + head / (w.query_heads / w.kv_heads)) * dims;
-    std::vector<double> sum(dims);
-    double total = 0;
-    for (int i = oldest; i < rows.size(); ++i) {
-      const double weight =
-          std::exp(Dot(rows.back() + head * dims, rows[i] + key, w.head_dim) / std::sqrt(dims));
-      total += weight;
-      for (int d = 0; d < dims; ++d) sum[d] += weight * rows[i][key + w.kv_heads * dims + d];
-    }
-    for (int d = 0; d < dims; ++d) out[head * dims + d] = static_cast<float>(sum[d] / total);
-  }
-}
-
 // Layer 0 is plain. Layer 1 has head norms and the window.
 TEST_P(BackendSuite, AttendsOverScatteredSlotsInMixedBatches) {
   const Workload& w = workload();
@@ -287,7 +246,7 @@ TEST_P(BackendSuite, AttendsOverScatteredSlotsInMixedBatches) {
         NormAndRotate(w, layer == 1 ? &norms : nullptr, plan.positions[row], inputs[input][row]);
         seen.push_back(inputs[input][row]);
         const int oldest = layer == 1 ? std::max(0, static_cast<int>(seen.size()) - w.window) : 0;
-        AttendPlainly(w, seen, oldest, expected[row]);
+        AttendPlainly(w, seen.back(), std::span(seen).subspan(oldest), expected[row]);
       }
       ExpectClose(Get(out), expected, w.kv_dtype);
     }
