@@ -12,12 +12,14 @@
 #include "base/format.h"
 #include "base/log.h"
 #include "base/status_macros.h"
+#include "kernels/cuda/embedded_rows.h"
 #include "kernels/cuda/kv_copier.h"
 #include "kernels/cuda/memory.h"
 #include "kernels/cuda/operations.h"
 #include "kernels/cuda/self_check.h"
 #include "kernels/cuda/sizing.h"
 #include "kernels/cuda/step_sampler.h"
+#include "kernels/cuda/tile_attention.h"
 #include "kernels/cuda/transfer.h"
 
 namespace pando::cuda {
@@ -34,7 +36,8 @@ class CudaBackend final : public Backend {
       : parts_(std::move(parts)),
         stream_(*parts_.stream),
         arena_(stream_, Place::kDevice),
-        transfer_(stream_) {
+        transfer_(stream_),
+        embedded_(stream_, parts_.activations) {
     for (int i = 0; i < kStepsInFlight; ++i) step_buffers_.emplace_back(stream_);
   }
   ~CudaBackend() override { stream_.watchdog().Disarm(); }
@@ -56,11 +59,16 @@ class CudaBackend final : public Backend {
         scratch_.emplace(workload_, [&](int64_t bytes) { return arena_.Require(bytes); });
     RETURN_IF_ERROR(Upload(workload_.rope_frequencies.data(),
                            4 * std::ssize(workload_.rope_frequencies), scratch.rope_frequencies));
+    const std::vector<int32_t> indices = TileIndices(workload_.tower);
+    RETURN_IF_ERROR(Upload(indices.data(), 4 * std::ssize(indices), scratch.tile_indices));
     sampler_ = std::make_unique<StepSampler>(stream_, workload_, scratch);
     operations_ =
         std::make_unique<Operations>(Operations{stream_, *parts_.libraries, parts_.activations,
                                                 workload_, scratch, FastPathsFor(workload_)});
     if (!operations_->fast.attention) NotePlain("attention", "heads of 64 or 128");
+    if (workload_.tower.heads > 0 && !operations_->fast.tower) {
+      NotePlain("tower", "heads of at most 128");
+    }
     if (workload_.experts > 0 && !operations_->fast.experts) {
       NotePlain("experts", "widths that are multiples of 8");
     }
@@ -78,6 +86,7 @@ class CudaBackend final : public Backend {
     return transfer_.Upload(host, bytes, to);
   }
   absl::Status Download(const void* from, int64_t bytes, void* host) override {
+    StopWatching();  // The wait has a deadline of its own.
     return transfer_.Download(from, bytes, host);
   }
 
@@ -113,13 +122,13 @@ class CudaBackend final : public Backend {
   }
 
   void CopyKv(std::span<const KvCopy> exports, std::span<const KvCopy> imports) override {
-    stream_.watchdog().Arm();
+    Watch();
     stream_.Fail(copier_ != nullptr ? copier_->Queue(exports, imports)
                                     : absl::InternalError("a step copies KV with no host memory"));
   }
 
   StepShape BeginStep(const ForwardPlan& plan) override {
-    stream_.watchdog().Arm();
+    Watch();
     stream_.Fail(StageInputs(plan));
     if (stream_.failed()) step_ = {};
     return step_.shape;
@@ -127,6 +136,7 @@ class CudaBackend final : public Backend {
 
   void EmbedTokens(const Weights& table, int first_token, Partials out) override {
     operations_->Gather(Unpack(table), first_token, step_.tokens, out.rows);
+    if (first_token == 0) embedded_.CopyInto(out.rows);
   }
   void EmbedPositions(const Weights& table, Rows out) override {
     operations_->Gather(Unpack(table), 0, step_.positions, out);
@@ -134,10 +144,12 @@ class CudaBackend final : public Backend {
 
   void AddAndNorm(Rows delta, const float* delta_bias, Rows residual, const NormWeights& norm,
                   Rows out) override {
+    Watch();
     operations_->AddAndNorm(delta, delta_bias, residual, norm, out);
   }
 
   void Matmul(Rows in, const Weights& weights, const float* bias, Rows out) override {
+    Watch();
     operations_->Multiply(in, Unpack(weights), parts_.activations, out.data);
     // cuBLASLt would add only a 16-bit bias.
     if (bias != nullptr) AddBias(stream_, {parts_.activations, out.rows, out.cols, bias, out.data});
@@ -166,8 +178,13 @@ class CudaBackend final : public Backend {
     operations_->Attend(step_,
                         operations_->AttentionOn(qkv.data, Cache(layer), windowed, out.data));
   }
+  void AttendAll(Rows qkv, Rows out) override {
+    Watch();
+    operations_->AttendAll(qkv, out);
+  }
 
   void Activate(Activation activation, Rows in, Rows out) override {
+    Watch();
     operations_->Activate(activation, in, out);
   }
   void RunExperts(Rows in, const ExpertWeights& experts, Partials out) override {
@@ -186,7 +203,7 @@ class CudaBackend final : public Backend {
 
   void Sample(const SamplePlan& plan, const Logits& logits) override {
     stream_.Fail(sampler_->Queue(plan, logits));
-    stream_.watchdog().Disarm();
+    StopWatching();
   }
   absl::StatusOr<StepResult> FinishStep() override { return sampler_->Finish(parts_.check_peers); }
 
@@ -201,9 +218,20 @@ class CudaBackend final : public Backend {
     absl::StrAppend(&notes_, ", plain ", operation);
   }
 
+  // A launch can block, so the watchdog runs from whichever operation starts a step.
+  void Watch() {
+    if (!std::exchange(watched_, true)) stream_.watchdog().Arm();
+  }
+  void StopWatching() {
+    watched_ = false;
+    stream_.watchdog().Disarm();
+  }
+
   absl::Status StageInputs(const ForwardPlan& plan) {
     RETURN_IF_ERROR(CheckPlan(workload_, kv_slots_, plan));
-    step_ = LayOutStep(workload_, plan, scratch_->step, step_bytes_);
+    RETURN_IF_ERROR(embedded_.Stage(plan));
+    const Sharing sharing = operations_->fast.cascade ? Sharing::kWhereItPays : Sharing::kNever;
+    step_ = LayOutStep(workload_, plan, sharing, scratch_->step, step_bytes_);
     Staging& buffer = step_buffers_[steps_++ % kStepsInFlight];
     ASSIGN_OR_RETURN(char* pinned, buffer.Acquire(std::ssize(step_bytes_)));
     std::memcpy(pinned, step_bytes_.data(), step_bytes_.size());
@@ -228,6 +256,7 @@ class CudaBackend final : public Backend {
   Stream& stream_;
   Arena arena_;
   Transfer transfer_;
+  EmbeddedRows embedded_;
   std::deque<Matrices> weights_;
   char* kv_pool_ = nullptr;
   int kv_slots_ = 0;
@@ -245,6 +274,7 @@ class CudaBackend final : public Backend {
   std::vector<char> step_bytes_;
   std::deque<Staging> step_buffers_;
   int64_t steps_ = 0;
+  bool watched_ = false;
 };
 
 }  // namespace

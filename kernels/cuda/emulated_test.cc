@@ -29,6 +29,26 @@ TEST(Emulated, DecodingStepsReplayGraphs) {
   EXPECT_EQ(stream.replays(), 10);  // Of 14 steps, four read prompts.
 }
 
+struct CascadeCounter final : EmulatedLibraries {
+  using EmulatedLibraries::EmulatedLibraries;
+  absl::Status Attend(const PagedAttentionCall& call) override {
+    if (call.pass.tile == kUnmaskedTile) ++launches;
+    return EmulatedLibraries::Attend(call);
+  }
+  int launches = 0;
+};
+
+TEST(Emulated, CascadesAndDraftsReplayGraphs) {
+  BackendParts parts = EmulatedParts(DType::kF16);
+  EmulatedStream& stream = StreamOf(parts);
+  auto* counter = new CascadeCounter(stream);
+  parts.libraries.reset(counter);
+  GpuRank rank = {std::make_unique<SingleRank>(), MakeBackend(std::move(parts))};
+  ExpectSameAsCpu(SmallLlama(128), {&rank, 1}, ForkedSteps());
+  EXPECT_EQ(stream.replays(), 5);
+  EXPECT_EQ(counter->launches, 1 + 2 * 2);  // The check at start, and two graphs of two layers.
+}
+
 TEST(Emulated, ThePoolIsWhatThePlanPromised) {
   for (const ModelConfig& config : {SmallLlama(64), SmallMixtral(64)}) {
     const RankOptions options = GpuRankDefaults(config, 1, 0);

@@ -1,7 +1,9 @@
 // What the backend does when a library, the GPU or its caller goes wrong.
 
+#include <cmath>
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "gtest/gtest.h"
 #include "kernels/cuda/emulator/emulator.h"
 #include "kernels/cuda/testing/small_model.h"
@@ -16,6 +18,8 @@ enum class Fault : uint8_t {
   kAttentionWindowOffByOne,
   kAttentionSkipsLongTiles,
   kAttentionWillNotLaunch,
+  kCascadeDropsAChunk,
+  kTowerScalesByPaddedHeads,
   kExpertsWrongWithManyRows,
   kExpertsCrash,
 };
@@ -38,6 +42,14 @@ class FaultyLibraries final : public EmulatedLibraries {
       --changed.operands.window;
     if (fault_ == Fault::kAttentionSkipsLongTiles && call.pass.tile == kLongTile)
       changed.pass.items = 0;
+    if (call.pass.tile == kUnmaskedTile) {
+      if (fault_ == Fault::kCascadeDropsAChunk && call.pass.split) {
+        changed.pass.key_chunks = call.pass.owners;
+      }
+      if (fault_ == Fault::kTowerScalesByPaddedHeads) {
+        changed.operands.scale = 1 / std::sqrt(static_cast<float>(call.operands.head_dim));
+      }
+    }
     return EmulatedLibraries::Attend(changed);
   }
   absl::Status GroupedGemm(const GroupedGemmCall& call) override {
@@ -86,6 +98,26 @@ TEST(SelfCheck, FindsSlightFaultsOfAttentionEvenInBf16) {
     ASSERT_EQ(backend->Prepare(SuiteWorkload(64, DType::kBF16)), absl::OkStatus());
     EXPECT_EQ(backend->Fallbacks(), std::vector<std::string>{"attention"});
   }
+}
+
+TEST(SelfCheck, WithAWrongCascadeEachSequenceReadsThePrefixItself) {
+  GpuRank rank = {std::make_unique<SingleRank>(), BackendWith(Fault::kCascadeDropsAChunk)};
+  ExpectSameAsCpu(SmallLlama(128), {&rank, 1}, ForkedSteps());
+  EXPECT_EQ(rank.backend->Fallbacks(), std::vector<std::string>{"cascade"});
+}
+
+TEST(SelfCheck, FindsAWrongScaleInTheTowerEvenInBf16) {
+  const auto backend = BackendWith(Fault::kTowerScalesByPaddedHeads, DType::kBF16);
+  ASSERT_EQ(backend->Prepare(SuiteWorkload(128, DType::kBF16)), absl::OkStatus());
+  EXPECT_EQ(backend->Fallbacks(), std::vector<std::string>{"tower"});
+}
+
+TEST(Prepare, RefusesInt8WeightsByTheirFlag) {
+  Workload workload = SuiteWorkload(64, DType::kF16);
+  workload.int8_weights = true;
+  const absl::Status status = MakeBackend(EmulatedParts(DType::kF16))->Prepare(workload);
+  EXPECT_TRUE(absl::IsInvalidArgument(status));
+  EXPECT_NE(status.message().find("--weights int8"), std::string::npos) << status;
 }
 
 TEST(SelfCheck, AKernelThatCrashesFailsTheStart) {
@@ -149,6 +181,15 @@ TEST_F(Failure, AHungGpuMissesTheDeadline) {
   EXPECT_TRUE(absl::IsDeadlineExceeded(backend_->FinishStep().status()));
 }
 
+TEST_F(Failure, AHostThatIsStuckInTheTowerMissesTheDeadline) {
+  Start(absl::Seconds(2));
+  const Rows row = {logits_.data, 1, 8};
+  backend_->Activate(Activation::kQuickGelu, row, row);
+  for (int i = 0; i < 3000 && !stream_->failed(); ++i) absl::SleepFor(absl::Milliseconds(10));
+  backend_->Sample({}, {});
+  EXPECT_TRUE(absl::IsDeadlineExceeded(backend_->FinishStep().status()));
+}
+
 TEST_F(Failure, ADeadRankEndsTheWaitBeforeTheDeadline) {
   Start();
   stream_->Hang();
@@ -158,7 +199,7 @@ TEST_F(Failure, ADeadRankEndsTheWaitBeforeTheDeadline) {
 }
 
 TEST_F(Failure, APlanThatWouldLeaveTheBuffersNeverReachesAKernel) {
-  std::vector<StepPlan> plans(9, good_);
+  std::vector<StepPlan> plans(11, good_);
   plans[0].forward.slot_tables = {4};
   plans[1].forward.logit_rows = {1};
   plans[2].forward.tokens = {PendingToken(2)};
@@ -168,6 +209,9 @@ TEST_F(Failure, APlanThatWouldLeaveTheBuffersNeverReachesAKernel) {
   plans[6].sample.samples[0].mask_begin = 0;
   plans[7].sample.samples[0].history_end = 1;
   plans[8].sample.samples[0].scored_token = 8;
+  plans[9].forward.embedded_rows = {0};
+  plans[10].forward.embedded_rows = {1};
+  plans[10].forward.embeddings.resize(8);
   for (const StepPlan& plan : plans) {
     Start();
     Launch(plan);
@@ -184,10 +228,10 @@ TEST_F(Failure, AThirdStepInFlightIsRefused) {
 
 TEST_F(Failure, AFailedReadEndsTheLoadWithItsError) {
   Start();
-  const MatrixSource source = {4096, 4096, DType::kF16, 0, [](int first, int count, void* out) {
-                                 return first > 2000 ? absl::DataLossError("cut short")
-                                                     : absl::OkStatus();
-                               }};
+  const MatrixSource source = {
+      4096, 4096, DType::kF16, 0, false, [](int first, int count, void* out) {
+        return first > 2000 ? absl::DataLossError("cut short") : absl::OkStatus();
+      }};
   EXPECT_EQ(backend_->Pack({&source, 1}).status(), absl::DataLossError("cut short"));
 }
 

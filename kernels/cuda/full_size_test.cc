@@ -190,7 +190,7 @@ TEST(FullSize, GigabytesOfWeightsPassThroughAFewPinnedMegabytes) {
   std::vector<MatrixSource> experts;
   experts.reserve(9);
   for (int64_t expert = 0; expert < 9; ++expert) {
-    experts.push_back({kRows, 8192, DType::kBF16, 0, [=](int first, int count, void* out) {
+    experts.push_back({kRows, 8192, DType::kBF16, 0, false, [=](int first, int count, void* out) {
                          const int64_t offset = (expert * kRows + first) * kRowBytes;
                          std::memcpy(out, &offset, sizeof(offset));
                          return absl::OkStatus();

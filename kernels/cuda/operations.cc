@@ -1,10 +1,22 @@
 #include "kernels/cuda/operations.h"
 
+#include <cmath>
+
+#include "kernels/cuda/tile_attention.h"
+
 namespace pando::cuda {
+namespace {
+
+float ScaleFor(int head_dim) { return 1 / std::sqrt(static_cast<float>(head_dim)); }
+
+}  // namespace
 
 FastPaths FastPathsFor(const Workload& workload) {
+  const bool attention = workload.head_dim == 64 || workload.head_dim == 128;
   return {.matmul = true,
-          .attention = workload.head_dim == 64 || workload.head_dim == 128,
+          .attention = attention,
+          .cascade = attention && workload.shared_prefix_attention,
+          .tower = PaddedHeadDim(workload.tower) > 0,
           .experts = workload.experts > 0 && workload.hidden % 8 == 0 && workload.mlp % 8 == 0,
           .rowwise = true};
 }
@@ -58,7 +70,7 @@ void Operations::Activate(Activation activation, Rows in, Rows out) const {
                           .wide = fast.rowwise,
                           .rows = out.rows,
                           .cols = out.cols,
-                          .gated = activation == Activation::kGatedSilu,
+                          .activation = activation,
                           .in = in.data,
                           .out = out.data});
 }
@@ -78,9 +90,11 @@ AttentionOperands Operations::AttentionOn(void* qkv, void* cache, bool windowed,
           .query_heads = workload.query_heads,
           .kv_heads = workload.kv_heads,
           .head_dim = workload.head_dim,
+          .scale = ScaleFor(workload.head_dim),
           .window = windowed ? workload.window : 0,
           .qkv = qkv,
           .cache = cache,
+          .slot_heads = 2 * workload.kv_heads,
           .out = out};
 }
 
@@ -92,19 +106,55 @@ void Operations::Attend(const StepInputs& step, const AttentionOperands& operand
                                    .table_ends = step.table_ends,
                                    .slot_tables = step.slot_tables});
   }
-  for (const AttentionPass& pass : step.passes[operands.window > 0 ? 1 : 0]) {
-    if (pass.items == 0 || stream.failed()) continue;
-    const PagedAttentionCall call = {.operands = operands,
-                                     .pass = pass,
-                                     .sequences = step.sequences,
-                                     .row_starts = step.row_starts,
-                                     .table_starts = step.table_starts,
-                                     .ones = step.ones,
-                                     .slot_tables = step.slot_tables,
-                                     .partial_rows = scratch.partial_rows,
-                                     .partial_sums = scratch.partial_sums};
+  const auto run = [&](const AttentionOperands& on, const AttentionPass& pass) {
+    if (pass.items == 0 || stream.failed()) return;
+    const PagedAttentionCall call = {on, pass, step.slot_tables, scratch.partial_rows,
+                                     scratch.partial_sums};
     stream.Fail(libraries.Attend(call));
     MergeAttention(stream, call);
+  };
+  const StepAttention& attention = step.attention[operands.window > 0 ? 1 : 0];
+  if (attention.shared_row_count > 0) {
+    const int cols = (operands.query_heads + 2 * operands.kv_heads) * operands.head_dim;
+    Gather({operands.qkv, step.shape.rows, cols}, 0, attention.shared_rows,
+           {scratch.shared_qkv, attention.shared_row_count, cols});
+    run(AttentionOn(scratch.shared_qkv, operands.cache, false, nullptr), attention.shared);
+  }
+  run(operands, attention.short_tiles);
+  run(operands, attention.long_tiles);
+}
+
+void Operations::AttendAll(Rows qkv, Rows out) const {
+  const TowerWorkload& tower = workload.tower;
+  if (qkv.rows > tower.rows || qkv.cols != 3 * tower.heads * tower.head_dim) {
+    return stream.Fail(absl::InternalError("a tile does not have the vision tower's shape"));
+  }
+  if (stream.failed() || qkv.rows == 0 || tower.heads == 0) return;
+  const int dim = fast.tower ? PaddedHeadDim(tower) : tower.head_dim;
+  const bool pads = dim != tower.head_dim;
+  void* in = pads ? scratch.padded_qkv : qkv.data;
+  PagedAttentionCall call = TileAttention(tower, scratch.tile_indices, qkv.rows);
+  call.operands = {.dtype = dtype,
+                   .query_heads = tower.heads,
+                   .kv_heads = tower.heads,
+                   .head_dim = dim,
+                   .scale = ScaleFor(tower.head_dim),
+                   .qkv = in,
+                   .cache = static_cast<char*>(in) + int64_t{2} * tower.heads * dim,
+                   .slot_heads = 3 * tower.heads,
+                   .out = pads ? scratch.padded_out : out.data};
+  if (!fast.tower) {
+    return PlainAttention(
+        stream, {.operands = call.operands, .rows = qkv.rows, .slot_tables = call.slot_tables});
+  }
+  if (pads) {
+    ResizeHeads(stream, {dtype, fast.rowwise, qkv.rows, 3 * tower.heads, tower.head_dim, dim,
+                         qkv.data, in});
+  }
+  stream.Fail(libraries.Attend(call));
+  if (pads) {
+    ResizeHeads(stream, {dtype, fast.rowwise, qkv.rows, tower.heads, dim, tower.head_dim,
+                         scratch.padded_out, out.data});
   }
 }
 

@@ -24,6 +24,8 @@ struct Matrices final : Weights {
 struct FastPaths {
   bool matmul = false;
   bool attention = false;
+  bool cascade = false;  // Without it, each sequence reads a shared prefix for itself.
+  bool tower = false;    // Its attention.
   bool experts = false;
   bool rowwise = false;
 };
@@ -50,6 +52,7 @@ struct Operations {
   void Activate(Activation activation, Rows in, Rows out) const;
   void Multiply(Rows in, const Matrices& weights, DType out_dtype, void* out) const;
   void Attend(const StepInputs& step, const AttentionOperands& operands) const;
+  void AttendAll(Rows qkv, Rows out) const;
   void RunExperts(Rows in, const Matrices& gate, const Matrices& gate_up, const Matrices& down,
                   Rows out) const;
 

@@ -24,6 +24,12 @@ struct Scratch {
 
   void* partial_rows;
   float* partial_sums;
+  void* shared_qkv;  // The rows of a cascade's shared pass.
+
+  // For a vision tower, as in tile_attention.h.
+  int32_t* tile_indices;
+  void* padded_qkv;
+  void* padded_out;
 
   // As in RoutingArgs.
   int32_t* chosen;

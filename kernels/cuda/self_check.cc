@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/status_macros.h"
 #include "kernels/cuda/memory.h"
+#include "kernels/cuda/tile_attention.h"
 
 namespace pando::cuda {
 namespace {
@@ -50,8 +51,10 @@ Workload Shrink(Workload workload) {
   workload.mlp = kMlp;
   workload.window = workload.window > 0 ? 135 : 0;
   workload.vocabulary = 0;
+  workload.tower.rows = kUnmaskedTile + 3;
+  workload.tower.heads = std::min(workload.tower.heads, 2);
   workload.max_rows = std::max(80, 32 * workload.experts);
-  workload.max_samples = 8;
+  workload.max_samples = 16;
   workload.max_context = kSlots;
   return workload;
 }
@@ -105,11 +108,27 @@ class Trial {
   }
 
   void CheckAttention() {
-    const Rows cache = Random(kSlots, 2 * workload_.kv_heads * workload_.head_dim);
+    const Rows cache = RandomCache();
     // Rows and keys of each sequence: a padded graph's step, keys in chunks, and keys whole.
-    CheckAttentionStep(cache, {{1, 1}, {1, 300}, {1, 40}});
+    CheckAttentionStep(cache, {{1, 1}, {1, 300}, {3, 130}, {1, 40}});
     CheckAttentionStep(cache, {{1, 150}, {17, 160}});
     CheckAttentionStep(cache, {{1, 9}, {18, 18}});
+  }
+
+  // The pass over a shared run, with its keys in two chunks, and the merge.
+  void CheckCascade() {
+    constexpr Sequence kSharer = {.rows = 1, .keys = 280, .shared = 275};
+    CheckAttentionStep(RandomCache(), {kSharer, {1, 9}, kSharer, {2, 290, 275}, kSharer});
+  }
+
+  void CheckTower() {
+    const TowerWorkload& tower = workload_.tower;
+    const std::vector<int32_t> indices = TileIndices(tower);
+    stream_.Fail(transfer_.Upload(indices.data(), 4 * std::ssize(indices), scratch_.tile_indices));
+    const int cols = tower.heads * tower.head_dim;
+    const Rows qkv = Random(tower.rows, 3 * cols, 2.5F);
+    Compare(tower.rows, cols, operations_.dtype,
+            [&](Rows out) { operations_.AttendAll(qkv, out); });
   }
 
   // One row leaves some experts with none. The other count takes the kernel for many.
@@ -118,6 +137,13 @@ class Trial {
   }
 
  private:
+  struct Sequence {
+    int rows, keys;
+    int shared = 0;  // So many of its first slots are the same for all.
+  };
+
+  Rows RandomCache() { return Random(kSlots, 2 * workload_.kv_heads * workload_.head_dim); }
+
   void CheckExpertsOn(std::initializer_list<int> row_counts) {
     const int experts = workload_.experts;
     const Matrices gate = RandomWeights(experts, kHidden, 1);
@@ -130,18 +156,23 @@ class Trial {
     }
   }
 
-  void CheckAttentionStep(Rows cache, const std::vector<std::pair<int, int>>& sequences) {
+  void CheckAttentionStep(Rows cache, const std::vector<Sequence>& sequences) {
     ForwardPlan plan;
-    for (const auto& [rows, keys] : sequences) {
+    for (const auto& [rows, keys, shared] : sequences) {
       plan.tokens.resize(plan.rows() + rows);
+      for (int row = plan.row_starts.back(); row < plan.rows(); ++row) {
+        plan.logit_rows.push_back(row);
+      }
       plan.row_starts.push_back(plan.rows());
-      for (int i = 0; i < keys; ++i) plan.slot_tables.push_back((plan.rows() + 101 * i) % kSlots);
+      for (int i = 0; i < keys; ++i) {
+        plan.slot_tables.push_back(((i < shared ? 0 : plan.rows()) + 101 * i) % kSlots);
+      }
       plan.table_starts.push_back(static_cast<int32_t>(plan.slot_tables.size()));
-      plan.logit_rows.push_back(plan.rows() - 1);
     }
     plan.positions.resize(plan.rows());
     std::vector<char> bytes;
-    const StepInputs step = LayOutStep(workload_, plan, scratch_.step, bytes);
+    const StepInputs step =
+        LayOutStep(workload_, plan, Sharing::kWherePossible, scratch_.step, bytes);
     stream_.Fail(transfer_.Upload(bytes.data(), std::ssize(bytes), scratch_.step));
     const int width = workload_.query_heads * workload_.head_dim;
     // Large queries make a few keys count, so that a wrong one shows.
@@ -176,6 +207,7 @@ class Trial {
     const Rows out = Random(shape.rows, shape.cols, 1, dtype);
     operations_.fast = {};
     operations_.fast.*path_ = fast;
+    operations_.fast.attention |= operations_.fast.cascade;
     run(out);
     std::vector<float> values(static_cast<size_t>(out.rows) * out.cols);
     std::vector<char> bytes(values.size() * SizeOf(dtype));
@@ -223,6 +255,8 @@ struct Check {
 constexpr Check kChecks[] = {
     {"matmul", &FastPaths::matmul, &Trial::CheckMatmul},
     {"attention", &FastPaths::attention, &Trial::CheckAttention},
+    {"cascade", &FastPaths::cascade, &Trial::CheckCascade},
+    {"tower", &FastPaths::tower, &Trial::CheckTower},
     {"experts", &FastPaths::experts, &Trial::CheckExperts},
     {"rowwise", &FastPaths::rowwise, &Trial::CheckRowwise},
 };
@@ -238,10 +272,10 @@ absl::StatusOr<std::vector<std::string>> CheckFastPaths(Operations& operations,
     const absl::Status fault = trial.Run(check.path, check.run);
     RETURN_IF_ERROR(operations.stream.status());
     if (fault.ok()) continue;
-    Log(Severity::kWarning,
-        "a fast GPU kernel failed its check, so a slow plain one takes its place",
+    Log(Severity::kWarning, "a fast GPU kernel failed its check, so a slower one takes its place",
         {{"operation", check.name}, {"cause", fault.message()}});
     operations.fast.*check.path = false;
+    operations.fast.cascade &= operations.fast.attention;
     fallbacks.emplace_back(check.name);
   }
   return fallbacks;

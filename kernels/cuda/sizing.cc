@@ -68,6 +68,10 @@ absl::Status CheckGpuWorkload(const Workload& workload, DType activations) {
         "--kv-dtype",
         NameOf(activations), NameOf(workload.kv_dtype)));
   }
+  if (workload.int8_weights) {
+    return absl::InvalidArgumentError(
+        "a GPU has no kernels for --weights int8; leave that flag out, or use --device cpu");
+  }
   struct Limit {
     const char* what;
     int64_t count, most;
@@ -76,6 +80,7 @@ absl::Status CheckGpuWorkload(const Workload& workload, DType activations) {
       int64_t{workload.query_heads + 2 * workload.kv_heads} * workload.head_dim;
   for (const Limit& limit : {
            Limit{"dimensions in a head", workload.head_dim, cuda::kMaxHeadDim},
+           Limit{"dimensions in a vision tower's head", workload.tower.head_dim, cuda::kMaxHeadDim},
            Limit{"experts", workload.experts, cuda::kMaxExperts},
            Limit{"tokens in the vocabulary", workload.vocabulary, cuda::kMaxVocabulary},
            // FlashInfer has 32-bit offsets into a step's queries and slot tables.

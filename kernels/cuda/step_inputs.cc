@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <span>
 
 #include "absl/strings/str_format.h"
@@ -11,6 +12,7 @@ namespace pando::cuda {
 namespace {
 
 constexpr int kAlignment = 16;
+constexpr int64_t kCascadeKey = int64_t{1} << 32;
 
 class Writer {
  public:
@@ -30,16 +32,25 @@ class Writer {
   }
 
   AttentionPass Append(const PassPlan& plan) {
-    return {.tile = plan.tile,
+    const RequestList& requests = plan.requests;
+    return {.requests = {requests.size(), Append(requests.row_starts), Append(requests.key_starts),
+                         Append(requests.key_counts)},
+            .tile = plan.tile,
             .items = static_cast<int>(plan.valid.size()),
             .valid = reinterpret_cast<const bool*>(Append(plan.valid)),
-            .sequences = Append(plan.sequences),
+            .owners = Append(plan.owners),
             .query_tiles = Append(plan.query_tiles),
             .key_chunks = Append(plan.key_chunks),
             .chunk_size = Append(std::vector{plan.chunk_size}),
+            .split = plan.split,
             .out_starts = Append(plan.out_starts),
             .split_row_count = static_cast<int>(plan.split_rows.size()),
             .split_rows = Append(plan.split_rows)};
+  }
+
+  StepAttention Append(const AttentionPlan& plan) {
+    return {static_cast<int>(plan.shared_rows.size()), Append(plan.shared_rows),
+            Append(plan.shared), Append(plan.short_tiles), Append(plan.long_tiles)};
   }
 
  private:
@@ -68,6 +79,13 @@ bool SequencesAreSound(const Workload& workload, const ForwardPlan& plan) {
   return true;
 }
 
+bool IsReplayable(const Workload& workload, const ForwardPlan& plan) {
+  for (int i = 0; i < plan.sequences(); ++i) {
+    if (plan.row_starts[i + 1] - plan.row_starts[i] > FewRows(workload)) return false;
+  }
+  return plan.logit_rows.size() == plan.rows() && plan.embedded_rows.empty();
+}
+
 }  // namespace
 
 int BucketFor(const Workload& workload, int rows) {
@@ -93,54 +111,58 @@ absl::Status CheckPlan(const Workload& workload, int kv_slots, const ForwardPlan
       !AllWithin(plan.positions, 0, INT32_MAX)) {
     return absl::InternalError("a step names a slot, row, sample or position that does not exist");
   }
+  const std::vector<int32_t>& embedded = plan.embedded_rows;
+  if (!AllWithin(embedded, 0, plan.rows()) ||
+      std::ranges::adjacent_find(embedded, std::greater_equal()) != embedded.end() ||
+      plan.embeddings.size() != embedded.size() * workload.hidden) {
+    return absl::InternalError("a step's embeddings do not match its rows");
+  }
   return absl::OkStatus();
 }
 
-StepInputs LayOutStep(const Workload& workload, const ForwardPlan& plan, const char* buffer,
-                      std::vector<char>& bytes) {
+StepInputs LayOutStep(const Workload& workload, const ForwardPlan& plan, Sharing sharing,
+                      const char* buffer, std::vector<char>& bytes) {
   const bool all_logits = plan.logit_rows.size() == plan.rows();
-  const bool replayable = all_logits && plan.sequences() == plan.rows();
+  const bool replayable = IsReplayable(workload, plan);
   const int rows = replayable ? BucketFor(workload, plan.rows()) : plan.rows();
   const int padding = rows - plan.rows();
 
-  std::vector<int32_t> row_starts = plan.row_starts;
-  std::vector<int32_t> table_starts = plan.table_starts;
-  for (int i = 0; i < padding; ++i) {
-    row_starts.push_back(row_starts.back() + 1);
-    table_starts.push_back(table_starts.back() + 1);
+  RequestList sequences;
+  for (int i = 0; i < plan.sequences(); ++i) {
+    sequences.Add(plan.row_starts[i + 1] - plan.row_starts[i], plan.table_starts[i],
+                  plan.table_starts[i + 1] - plan.table_starts[i]);
   }
-  const int sequences = plan.sequences() + padding;
+  for (int i = 0; i < padding; ++i) sequences.Add(1, plan.table_starts.back() + i, 1);
   std::vector<int32_t> slots(rows, -1);
   std::vector<int32_t> table_begins(rows);
   std::vector<int32_t> table_ends(rows);
-  for (int i = 0; i < sequences; ++i) {
-    for (int row = row_starts[i]; row < row_starts[i + 1]; ++row) {
-      table_begins[row] = table_starts[i];
-      table_ends[row] = table_starts[i + 1] - (row_starts[i + 1] - 1 - row);
+  for (int i = 0; i < sequences.size(); ++i) {
+    const int last = sequences.row_starts[i + 1] - 1;
+    for (int row = sequences.row_starts[i]; row <= last; ++row) {
+      table_begins[row] = sequences.key_starts[i];
+      table_ends[row] = table_begins[row] + sequences.key_counts[i] - (last - row);
       if (row < plan.rows()) slots[row] = plan.slot_tables[table_ends[row] - 1];
     }
   }
+
+  std::vector<std::vector<SharedRun>> runs = {FindSharedRuns(workload, plan, 0, sharing)};
+  if (workload.window > 0) runs.push_back(FindSharedRuns(workload, plan, workload.window, sharing));
+  const bool cascade = !runs.front().empty() || !runs.back().empty();
 
   Writer writer(buffer, bytes);
   StepInputs inputs = {
       .shape = {.rows = rows,
                 .logit_rows = all_logits ? rows : static_cast<int>(plan.logit_rows.size()),
-                .replay_key = replayable ? rows : -1},
-      .sequences = sequences,
+                .replay_key = replayable ? rows + (cascade ? kCascadeKey : 0) : -1},
       .tokens = writer.Append(plan.tokens, padding),
       .positions = writer.Append(plan.positions, padding),
       .slots = writer.Append(slots),
       .table_begins = writer.Append(table_begins),
       .table_ends = writer.Append(table_ends),
-      .row_starts = writer.Append(row_starts),
-      .table_starts = writer.Append(table_starts),
-      .ones = writer.Append(std::vector<int32_t>(sequences + 1, 1)),
       .logit_rows = all_logits ? nullptr : writer.Append(plan.logit_rows)};
-  for (int windowed = 0; windowed <= (workload.window > 0 ? 1 : 0); ++windowed) {
-    for (const int tile : {kShortTile, kLongTile}) {
-      inputs.passes[windowed][tile == kLongTile ? 1 : 0] = writer.Append(PlanAttention(
-          workload, row_starts, table_starts, windowed * workload.window, tile, replayable));
-    }
+  for (int windowed = 0; windowed < runs.size(); ++windowed) {
+    inputs.attention[windowed] = writer.Append(PlanAttention(
+        workload, sequences, runs[windowed], {windowed * workload.window, replayable, cascade}));
   }
   // Last, since only their size varies within a bucket.
   inputs.slot_tables = writer.Append(plan.slot_tables, padding);
@@ -148,12 +170,14 @@ StepInputs LayOutStep(const Workload& workload, const ForwardPlan& plan, const c
 }
 
 int64_t MaxStepBytes(const Workload& workload) {
-  constexpr int64_t kArrays = 48;
+  constexpr int64_t kArrays = 72;
   const int64_t rows = workload.max_rows;
   const int64_t starts = workload.max_samples + 1;
-  const int64_t pass_words = 4 * MaxAttentionItems(workload) + 1 + starts + 3 * rows;
+  const int64_t pass_words = 4 * MaxAttentionItems(workload) + 4 * starts + 1;
+  const int64_t attention_words =
+      3 * pass_words + MaxSharedRows(workload) + rows * int64_t{sizeof(SplitRow) / 4};
   const int64_t table_words = int64_t{workload.max_samples} * workload.max_context;
-  return 4 * (5 * rows + 4 * starts + 4 * pass_words + table_words) + kArrays * kAlignment;
+  return 4 * (5 * rows + starts + 2 * attention_words + table_words) + kArrays * kAlignment;
 }
 
 }  // namespace pando::cuda

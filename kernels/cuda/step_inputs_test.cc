@@ -1,9 +1,10 @@
 #include "kernels/cuda/step_inputs.h"
 
 #include <algorithm>
+#include <cstring>
+#include <map>
 #include <random>
 #include <set>
-#include <span>
 
 #include "gtest/gtest.h"
 #include "kernels/cuda/attention_plan.h"
@@ -27,13 +28,19 @@ std::vector<Workload> RealWorkloads() {
   return workloads;
 }
 
-void AddSequence(ForwardPlan& plan, int rows, int length) {
-  plan.tokens.resize(plan.rows() + rows, 1);
+constexpr int kSlots = 1000;
+
+// The sequences of a family share all but the last quarter of the shorter one.
+void AddSequence(ForwardPlan& plan, int rows, int length, int family = 0) {
+  for (int row = 0; row < rows; ++row) {
+    plan.logit_rows.push_back(plan.rows());
+    plan.tokens.push_back(1);
+  }
   plan.positions.resize(plan.rows());
-  plan.slot_tables.resize(plan.slot_tables.size() + length, plan.sequences() + 1);
+  plan.slot_tables.resize(plan.slot_tables.size() + length - length / 4, family);
+  plan.slot_tables.resize(plan.slot_tables.size() + length / 4, plan.sequences() + 4);
   plan.row_starts.push_back(plan.rows());
   plan.table_starts.push_back(static_cast<int32_t>(plan.slot_tables.size()));
-  plan.logit_rows.push_back(plan.rows() - 1);
 }
 
 ForwardPlan RandomPlan(const Workload& workload, int sequences, int most_rows,
@@ -46,50 +53,97 @@ ForwardPlan RandomPlan(const Workload& workload, int sequences, int most_rows,
   while (plan.sequences() < sequences && plan.rows() < workload.max_rows) {
     const int rows =
         std::min({up_to(most_rows), workload.max_rows - plan.rows(), workload.max_context});
-    AddSequence(plan, rows, std::max(rows, up_to(workload.max_context)));
+    AddSequence(plan, rows, std::max(rows, up_to(workload.max_context)), up_to(3));
   }
   return plan;
 }
 
-// Each sequence's pairs and visible keys are in exactly one pass's items, within the scratch.
-void ExpectCovered(const Workload& workload, const StepInputs& step, int windowed) {
-  const int group = workload.query_heads / workload.kv_heads;
-  std::vector<int64_t> pairs(step.sequences);
-  for (const AttentionPass& pass : step.passes[windowed]) {
-    ASSERT_LE(pass.items, MaxAttentionItems(workload));
-    std::vector<int> chunks(step.sequences);
-    for (int item = 0; item < pass.items; ++item) {
-      if (!pass.valid[item]) continue;
-      const int sequence = pass.sequences[item];
-      const int rows = step.row_starts[sequence + 1] - step.row_starts[sequence];
-      if (pass.query_tiles[item] == 0) ++chunks[sequence];
-      if (pass.key_chunks[item] > 0) continue;
-      pairs[sequence] += std::min(pass.tile, rows * group - pass.query_tiles[item] * pass.tile);
-    }
-    for (int i = 0; i < step.sequences; ++i) {
-      if (chunks[i] == 0) continue;
-      int keys = step.table_starts[i + 1] - step.table_starts[i];
-      if (windowed == 1) keys = std::min(keys, workload.window - 1 + pass.tile);
-      ASSERT_EQ(chunks[i], (keys + *pass.chunk_size - 1) / *pass.chunk_size);
-      ASSERT_TRUE(chunks[i] == 1 || pass.split_row_count > 0);
-    }
-    int64_t partial_rows = 0;
-    for (const SplitRow& row : std::span(pass.split_rows, pass.split_row_count)) {
-      ASSERT_EQ(row.first, partial_rows);
-      partial_rows += row.count;
-    }
-    ASSERT_LE(partial_rows * workload.query_heads, MaxPartialHeads(workload));
-  }
-  for (int i = 0; i < step.sequences; ++i) {
-    ASSERT_EQ(pairs[i], (step.row_starts[i + 1] - step.row_starts[i]) * group);
-  }
+int RowsOf(const AttentionPass& pass, int request) {
+  return pass.requests.row_starts[request + 1] - pass.requests.row_starts[request];
 }
 
-void ExpectSound(const Workload& workload, const ForwardPlan& plan) {
-  ASSERT_EQ(CheckPlan(workload, 1000, plan), absl::OkStatus());
+// For each request, how many chunks of keys the pass has items for. They cover its pairs and its
+// visible keys, and write partial rows that lie end to end from `partial_rows` on.
+std::vector<int> ChunksOf(const Workload& workload, const AttentionPass& pass, int window,
+                          int64_t& partial_rows) {
+  EXPECT_LE(pass.items, MaxAttentionItems(workload));
+  std::vector<int> items(pass.requests.count);
+  std::vector<int> chunks(pass.requests.count);
+  for (int item = 0; item < pass.items; ++item) {
+    if (!pass.valid[item]) continue;
+    ++items[pass.owners[item]];
+    if (pass.query_tiles[item] == 0) ++chunks[pass.owners[item]];
+  }
+  for (int i = 0; i < pass.requests.count; ++i) {
+    if (items[i] == 0) continue;
+    int keys = pass.requests.key_counts[i];
+    EXPECT_LE(pass.requests.key_starts[i] + keys, pass.requests.key_starts[pass.requests.count]);
+    if (window > 0) keys = std::min(keys, window - 1 + pass.tile);
+    EXPECT_EQ(chunks[i], (keys + *pass.chunk_size - 1) / *pass.chunk_size);
+    EXPECT_EQ(items[i], chunks[i] * TilesFor(workload, RowsOf(pass, i), pass.tile));
+    EXPECT_TRUE(chunks[i] == 1 || pass.split);
+    if (!pass.split) continue;
+    EXPECT_EQ(pass.out_starts[i], partial_rows);
+    partial_rows += RowsOf(pass, i) * chunks[i];
+  }
+  EXPECT_LE(partial_rows * workload.query_heads, MaxPartialHeads(workload));
+  return chunks;
+}
+
+// Each row is in one pass of its own keys. Its shared runs hold the slots that this leaves out, and
+// its merge takes just the partial rows that were written for it.
+void ExpectCovered(const Workload& workload, const StepInputs& step, int windowed) {
+  const StepAttention& attention = step.attention[windowed];
+  ASSERT_LE(attention.shared_row_count, MaxSharedRows(workload));
+  std::vector<int> shared_keys(step.shape.rows);
+  std::vector<int> shared_parts(step.shape.rows);
+  std::vector<SplitRow> merges(step.shape.rows);
+  int64_t partial_rows = 0;
+  const AttentionPass& shared = attention.shared;
+  std::vector<int> chunks = ChunksOf(workload, shared, 0, partial_rows);
+  for (int i = 0; i < shared.requests.count; ++i) {
+    for (int j = 0; j < RowsOf(shared, i); ++j) {
+      const int row = attention.shared_rows[shared.requests.row_starts[i] + j];
+      const int32_t* run = step.slot_tables + shared.requests.key_starts[i];
+      ASSERT_TRUE(std::equal(run, run + shared.requests.key_counts[i],
+                             step.slot_tables + step.table_begins[row] + shared_keys[row]));
+      ASSERT_TRUE(windowed == 0 ||
+                  step.table_ends[row] - step.table_begins[row] <= workload.window);
+      ASSERT_LT(shared_parts[row], kSharedLevels);
+      shared_keys[row] += shared.requests.key_counts[i];
+      merges[row].parts[++shared_parts[row]] = {shared.out_starts[i] + j * chunks[i], chunks[i]};
+    }
+  }
+  std::vector<int> passes(step.shape.rows);
+  for (const AttentionPass& pass : {attention.short_tiles, attention.long_tiles}) {
+    chunks = ChunksOf(workload, pass, windowed * workload.window, partial_rows);
+    int merged = 0;
+    for (int i = 0; i < pass.requests.count; ++i) {
+      for (int j = 0; chunks[i] > 0 && j < RowsOf(pass, i); ++j) {
+        const int row = pass.requests.row_starts[i] + j;
+        ++passes[row];
+        ASSERT_EQ(pass.requests.key_starts[i], step.table_begins[row] + shared_keys[row]);
+        ASSERT_EQ(pass.requests.key_starts[i] + pass.requests.key_counts[i],
+                  step.table_ends[row] + RowsOf(pass, i) - 1 - j);
+        ASSERT_TRUE(shared_keys[row] == 0 || (pass.split && pass.tile == kShortTile));
+        if (!pass.split) continue;
+        merges[row].row = row;
+        merges[row].parts[0] = {pass.out_starts[i] + j * chunks[i], chunks[i]};
+        ASSERT_EQ(std::memcmp(&pass.split_rows[merged++], &merges[row], sizeof(SplitRow)), 0);
+      }
+    }
+    ASSERT_EQ(merged, pass.split_row_count);
+    partial_rows = 0;
+  }
+  ASSERT_EQ(std::ranges::count(passes, 1), step.shape.rows);
+}
+
+void ExpectSound(const Workload& workload, ForwardPlan plan) {
+  if (plan.rows() > workload.max_samples) plan.logit_rows.resize(workload.max_samples);
+  ASSERT_EQ(CheckPlan(workload, kSlots, plan), absl::OkStatus());
   std::vector<char> bytes;
   bytes.reserve(MaxStepBytes(workload));
-  const StepInputs step = LayOutStep(workload, plan, bytes.data(), bytes);
+  const StepInputs step = LayOutStep(workload, plan, Sharing::kWhereItPays, bytes.data(), bytes);
   ASSERT_LE(bytes.size(), MaxStepBytes(workload));
   ASSERT_LE(step.shape.logit_rows, workload.max_samples);
   for (int row = 0; row < step.shape.rows; ++row) {
@@ -103,7 +157,7 @@ TEST(StepInputs, RandomStepsOfRealModelsAreCoveredWithinTheScratch) {
   std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed): tests must repeat.
   for (const Workload& workload : RealWorkloads()) {
     for (const int sequences : {1, 3, 40, 500}) {
-      for (const int most_rows : {1, 16, 300, 8192}) {
+      for (const int most_rows : {1, 8, 300, 8192}) {
         ExpectSound(workload, RandomPlan(workload, sequences, most_rows, random));
       }
     }
@@ -113,8 +167,7 @@ TEST(StepInputs, RandomStepsOfRealModelsAreCoveredWithinTheScratch) {
 TEST(StepInputs, TheLargestStepsFit) {
   for (Workload workload : RealWorkloads()) {
     workload.max_context = 4096;
-    const int group = workload.query_heads / workload.kv_heads;
-    for (const int rows : {1, kShortTile / group, 16}) {
+    for (const int rows : {1, FewRows(workload), 16}) {
       ForwardPlan plan;
       for (int i = 0; i < workload.max_samples; ++i) AddSequence(plan, rows, workload.max_context);
       ExpectSound(workload, plan);
@@ -124,27 +177,59 @@ TEST(StepInputs, TheLargestStepsFit) {
 
 TEST(StepInputs, OneLongStreamIsSpreadOverTheGpu) {
   const Workload workload = RealWorkloads().back();
-  const std::vector<int32_t> table_starts = {0, 32768};
-  for (const auto [rows, tile] : {std::pair(1, kShortTile), {20, kLongTile}}) {
-    const std::vector<int32_t> row_starts = {0, rows};
-    const PassPlan plan = PlanAttention(workload, row_starts, table_starts, 0, tile, false);
-    EXPECT_GE(plan.valid.size() * workload.kv_heads, 132);  // An H100's multiprocessors.
+  for (const int rows : {1, 20}) {
+    RequestList stream;
+    stream.Add(rows, 0, 32768);
+    const AttentionPlan plan = PlanAttention(workload, stream, {}, {});
+    const PassPlan& pass = rows == 1 ? plan.short_tiles : plan.long_tiles;
+    EXPECT_GE(pass.valid.size() * workload.kv_heads, 132);  // An H100's multiprocessors.
   }
+}
+
+TEST(SharedRuns, AreTakenAtTwoLevelsAndOnlyWhereTheyPay) {
+  using Runs = std::vector<std::array<int, 3>>;  // Sequences, begin and end.
+  Workload workload = {
+      .layers = 1, .query_heads = 32, .kv_heads = 8, .head_dim = 128, .max_samples = 512};
+  const auto runs_of = [&](const std::vector<std::pair<int, int>>& groups, int window = 0) {
+    ForwardPlan plan;
+    for (const auto& [count, length] : groups) {
+      for (int i = 0; i < count; ++i) AddSequence(plan, 1, length / 3 * 4);
+    }
+    Runs runs;
+    for (const SharedRun& run : FindSharedRuns(workload, plan, window, Sharing::kWhereItPays)) {
+      runs.push_back({static_cast<int>(run.sequences.size()), run.begin, run.end});
+    }
+    return runs;
+  };
+  EXPECT_EQ(runs_of({{32, 3000}}), (Runs{{32, 0, 3000}}));
+  EXPECT_EQ(runs_of({{24, 3000}, {8, 3300}}), (Runs{{32, 0, 3000}, {8, 3000, 3300}}));
+  EXPECT_EQ(runs_of({{1, 150}, {1, 300}, {32, 3000}}), (Runs{{32, 0, 3000}}));
+  EXPECT_EQ(runs_of({{8, 900}, {8, 3000}}, /*window=*/2000), (Runs{{8, 0, 900}}));
+  EXPECT_EQ(runs_of({{2, 3000}}), Runs());
+  EXPECT_EQ(runs_of({{4, 300}}), Runs());
+  EXPECT_EQ(runs_of({{500, 30}}), Runs());
+  workload.shared_prefix_attention = false;
+  EXPECT_EQ(runs_of({{32, 3000}}), Runs());
 }
 
 // All that a graph keeps of a step.
 std::vector<intptr_t> Baked(const StepInputs& step) {
-  std::vector<intptr_t> baked = {step.shape.rows, step.shape.logit_rows, step.sequences};
+  std::vector<intptr_t> baked = {step.shape.rows, step.shape.logit_rows};
   const auto add = [&](auto... pointers) {
     (baked.push_back(reinterpret_cast<intptr_t>(pointers)), ...);
   };
-  add(step.tokens, step.positions, step.slots, step.table_begins, step.table_ends, step.row_starts,
-      step.table_starts, step.ones, step.logit_rows, step.slot_tables);
-  for (const auto& passes : step.passes) {
-    for (const AttentionPass& pass : passes) {
-      baked.insert(baked.end(), {pass.tile, pass.items, pass.split_row_count});
-      add(pass.valid, pass.sequences, pass.query_tiles, pass.key_chunks, pass.chunk_size,
-          pass.out_starts, pass.split_rows);
+  add(step.tokens, step.positions, step.slots, step.table_begins, step.table_ends, step.logit_rows,
+      step.slot_tables);
+  for (const StepAttention& attention : step.attention) {
+    baked.push_back(attention.shared_row_count);
+    add(attention.shared_rows);
+    for (const AttentionPass& pass :
+         {attention.shared, attention.short_tiles, attention.long_tiles}) {
+      baked.insert(baked.end(),
+                   {pass.requests.count, pass.tile, pass.items, pass.split, pass.split_row_count});
+      add(pass.requests.row_starts, pass.requests.key_starts, pass.requests.key_counts, pass.valid,
+          pass.owners, pass.query_tiles, pass.key_chunks, pass.chunk_size, pass.out_starts,
+          pass.split_rows);
     }
   }
   return baked;
@@ -154,16 +239,22 @@ TEST(StepInputs, StepsWithOneKeyDifferOnlyInTheBuffer) {
   std::mt19937 random(4);  // NOLINT(bugprone-random-generator-seed): tests must repeat.
   const char buffer = 0;
   std::vector<char> bytes;
-  for (const Workload& workload : RealWorkloads()) {
+  for (Workload workload : RealWorkloads()) {
+    std::map<int64_t, std::vector<intptr_t>> graphs;
     for (const int bucket : {1, 4, 24, 512}) {
-      const StepInputs full =
-          LayOutStep(workload, RandomPlan(workload, bucket, 1, random), &buffer, bytes);
-      const StepInputs padded = LayOutStep(
-          workload, RandomPlan(workload, std::max(1, bucket - 1), 1, random), &buffer, bytes);
-      EXPECT_EQ(full.shape.replay_key, bucket);
-      EXPECT_EQ(padded.shape.replay_key, bucket);
-      EXPECT_EQ(Baked(full), Baked(padded));
+      for (const int most_rows : {1, 1, 8}) {
+        workload.max_rows = std::max(1, bucket - static_cast<int>(random() % 2));
+        const ForwardPlan plan = RandomPlan(workload, bucket, most_rows, random);
+        workload.max_rows = 8192;
+        for (const Sharing sharing : {Sharing::kNever, Sharing::kWherePossible}) {
+          const StepInputs step = LayOutStep(workload, plan, sharing, &buffer, bytes);
+          ASSERT_GE(step.shape.replay_key, 0);
+          EXPECT_EQ(step.shape.rows, bucket);
+          EXPECT_EQ(graphs.emplace(step.shape.replay_key, Baked(step)).first->second, Baked(step));
+        }
+      }
     }
+    EXPECT_GT(graphs.size(), 4);  // Some have a cascade.
   }
 }
 

@@ -56,7 +56,7 @@ float AttendHead(const PagedAttentionCall& call, int64_t row, int head, int begi
   const auto cached = [&](int entry, int first_head) -> const std::vector<float>& {
     const int kv_head = first_head + head / (operands.query_heads / operands.kv_heads);
     const int64_t slot = call.slot_tables[entry];
-    Load(operands.dtype, operands.cache, (slot * 2 * operands.kv_heads + kv_head) * dim, loaded);
+    Load(operands.dtype, operands.cache, (slot * operands.slot_heads + kv_head) * dim, loaded);
     return loaded;
   };
   out.assign(dim, 0);
@@ -67,7 +67,7 @@ float AttendHead(const PagedAttentionCall& call, int64_t row, int head, int begi
   std::vector<float> scores;
   scores.reserve(end - begin);
   for (int entry = begin; entry < end; ++entry) {
-    scores.push_back(Dot(query, cached(entry, 0)) / std::sqrt(static_cast<float>(dim)));
+    scores.push_back(Dot(query, cached(entry, 0)) * operands.scale);
   }
   const float largest = std::ranges::max(scores);
   float total = 0;
@@ -84,12 +84,14 @@ float AttendHead(const PagedAttentionCall& call, int64_t row, int head, int begi
 void AttendItem(const PagedAttentionCall& call, int item) {
   const AttentionOperands& operands = call.operands;
   const AttentionPass& pass = call.pass;
-  const bool split = pass.split_row_count > 0;
+  const AttentionRequests& requests = pass.requests;
+  const bool split = pass.split;
   const int group = operands.query_heads / operands.kv_heads;
-  const int sequence = pass.sequences[item];
-  const int table = call.table_starts[sequence];
-  const int rows = call.row_starts[sequence + 1] - call.row_starts[sequence];
-  const int keys = call.table_starts[sequence + 1] - table - 1 + call.ones[sequence];
+  const int request = pass.owners[item];
+  const int table = requests.key_starts[request];
+  const int rows = requests.row_starts[request + 1] - requests.row_starts[request];
+  const int keys = requests.key_counts[request];
+  CHECK_LE(table + keys, requests.key_starts[requests.count]) << "slot 0 would stand in for keys";
   const int reach = operands.window > 0 ? operands.window - 1 : keys;
   const int first_pair = pass.query_tiles[item] * pass.tile;
 
@@ -103,11 +105,11 @@ void AttendItem(const PagedAttentionCall& call, int item) {
   std::vector<float> out;
   for (int pair = first_pair; pair < std::min(first_pair + pass.tile, rows * group); ++pair) {
     const int row = pair / group;
-    const int own = keys - rows + row;
-    const int64_t out_row = pass.out_starts[sequence] + (split ? row * chunks + chunk : row);
+    const int own = pass.tile == kUnmaskedTile ? keys - 1 : keys - rows + row;
+    const int64_t out_row = pass.out_starts[request] + (split ? row * chunks + chunk : row);
     for (int head = pair % group; head < operands.query_heads; head += group) {
       const float log_sum =
-          AttendHead(call, call.row_starts[sequence] + row, head,
+          AttendHead(call, requests.row_starts[request] + row, head,
                      table + std::max(begin, own - reach), table + std::min(end, own + 1), out);
       const int64_t at = out_row * operands.query_heads + head;
       Store(out, operands.dtype, split ? call.partial_rows : operands.out, at * operands.head_dim);
@@ -138,12 +140,13 @@ absl::Status EmulatedLibraries::Gemm(const GemmCall& call, void* workspace) {
 absl::Status EmulatedLibraries::Attend(const PagedAttentionCall& call) {
   const AttentionOperands& operands = call.operands;
   if ((operands.head_dim != 64 && operands.head_dim != 128) ||
+      (call.pass.tile == kUnmaskedTile && operands.window > 0) ||
       !AreAligned(operands.qkv, operands.cache, operands.out, call.partial_rows)) {
     return absl::InvalidArgumentError("no paged attention kernel takes these operands");
   }
   stream_.Queue([call] {
     for (int item = 0; item < call.pass.items; ++item) {
-      if (call.pass.valid[item]) AttendItem(call, item);
+      if (call.pass.valid == nullptr || call.pass.valid[item]) AttendItem(call, item);
     }
     return absl::OkStatus();
   });

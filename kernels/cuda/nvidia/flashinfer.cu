@@ -1,8 +1,8 @@
 // FlashInfer's paged prefill kernel, with pages of one token. It serves decoding too, since a KV
-// head's query heads fill a tile of the tensor cores. FlashInfer's own dispatcher would compile
-// four times as many kernels, to choose among tiles of keys at run time.
+// head's query heads fill a tile of the tensor cores. Without its causal mask it serves the shared
+// levels of a cascade, as in FlashInfer's own, and vision towers. FlashInfer's dispatcher would
+// compile four times as many kernels, to choose among tiles of keys at run time.
 
-#include <cmath>
 #include <flashinfer/attention/default_prefill_params.cuh>
 #include <flashinfer/attention/prefill.cuh>
 
@@ -13,8 +13,14 @@ namespace {
 
 namespace fi = ::flashinfer;
 
+// The kernel asks its parameters for a request's length, and reads `indptr` only for where a
+// request starts and, at its end, for a bound. So requests can leave out entries, or share them.
 template <typename T>
-using Params = fi::BatchPrefillPagedParams<T, T, T, int32_t>;
+struct Params : fi::BatchPrefillPagedParams<T, T, T, int32_t> {
+  const int32_t* key_counts = nullptr;
+
+  __host__ __device__ uint32_t get_kv_len(uint32_t request) const { return key_counts[request]; }
+};
 
 template <typename T>
 T* Writable(const T* data) {
@@ -26,31 +32,34 @@ Params<T> Describe(const PagedAttentionCall& call) {
   const AttentionOperands& operands = call.operands;
   const AttentionPass& pass = call.pass;
   const int64_t keys = int64_t{operands.kv_heads} * operands.head_dim;
-  const int64_t strides[] = {2 * keys, 2 * keys, operands.head_dim};  // Page, entry and head.
+  const int64_t slot = int64_t{operands.slot_heads} * operands.head_dim;
+  const int64_t strides[] = {slot, slot, operands.head_dim};  // Page, entry and head.
   T* cache = static_cast<T*>(operands.cache);
 
   Params<T> params;
   params.paged_kv = fi::paged_kv_t<T, int32_t>(
-      operands.kv_heads, /*page_size=*/1, operands.head_dim, call.sequences, fi::QKVLayout::kNHD,
-      cache, cache + keys, strides, Writable(call.slot_tables), Writable(call.table_starts),
-      Writable(call.ones));
+      operands.kv_heads, /*page_size=*/1, operands.head_dim, pass.requests.count,
+      fi::QKVLayout::kNHD, cache, cache + keys, strides, Writable(call.slot_tables),
+      Writable(pass.requests.key_starts),
+      /*last_page_len=*/nullptr);
+  params.key_counts = pass.requests.key_counts;
   params.q = static_cast<T*>(operands.qkv);
-  params.q_indptr = Writable(call.row_starts);
+  params.q_indptr = Writable(pass.requests.row_starts);
   params.q_stride_n = (operands.query_heads + 2 * operands.kv_heads) * operands.head_dim;
   params.q_stride_h = operands.head_dim;
   params.num_qo_heads = operands.query_heads;
   params.group_size = fi::uint_fastdiv(operands.query_heads / operands.kv_heads);
   params.window_left = operands.window - 1;  // It leaves out a row's own entry, and -1 is none.
-  params.sm_scale = 1 / std::sqrt(static_cast<float>(operands.head_dim));
+  params.sm_scale = operands.scale;
 
   params.padded_batch_size = pass.items;
   params.block_valid_mask = Writable(pass.valid);
-  params.request_indices = Writable(pass.sequences);
+  params.request_indices = Writable(pass.owners);
   params.qo_tile_indices = Writable(pass.query_tiles);
   params.kv_tile_indices = Writable(pass.key_chunks);
   params.kv_chunk_size_ptr = Writable(pass.chunk_size);
   params.o_indptr = Writable(pass.out_starts);
-  params.partition_kv = pass.split_row_count > 0;
+  params.partition_kv = pass.split;
   params.o = static_cast<T*>(params.partition_kv ? call.partial_rows : operands.out);
   params.lse = params.partition_kv ? call.partial_sums : nullptr;
   return params;
@@ -58,14 +67,16 @@ Params<T> Describe(const PagedAttentionCall& call) {
 
 template <typename T, int kHeadDim, int kTile>
 cudaError_t LaunchTile(const PagedAttentionCall& call, cudaStream_t stream) {
-  // For heads of 128, what the dispatcher picks on an A100 and an H100.
+  // For heads of 128 under a mask, what the dispatcher picks on an A100 and an H100.
   constexpr int kKeySteps = kTile == kShortTile ? 2 : 4;
-  using Variant = fi::DefaultAttention</*use_custom_mask=*/false, /*use_sliding_window=*/true,
+  constexpr bool kMasked = kTile != kUnmaskedTile;
+  constexpr fi::MaskMode kMask = kMasked ? fi::MaskMode::kCausal : fi::MaskMode::kNone;
+  using Variant = fi::DefaultAttention</*use_custom_mask=*/false, /*use_sliding_window=*/kMasked,
                                        /*use_logits_soft_cap=*/false, /*use_alibi=*/false>;
-  using Traits = fi::KernelTraits<fi::MaskMode::kCausal, kTile, fi::get_num_mma_q(kTile), kKeySteps,
-                                  kHeadDim / 16, kHeadDim / 16, fi::get_num_warps_q(kTile),
-                                  fi::get_num_warps_kv(kTile), fi::PosEncodingMode::kNone, T, T, T,
-                                  float, int32_t, Variant>;
+  using Traits =
+      fi::KernelTraits<kMask, kTile, fi::get_num_mma_q(kTile), kKeySteps, kHeadDim / 16,
+                       kHeadDim / 16, fi::get_num_warps_q(kTile), fi::get_num_warps_kv(kTile),
+                       fi::PosEncodingMode::kNone, T, T, T, float, int32_t, Variant>;
   constexpr int kSharedBytes = sizeof(typename Traits::SharedStoragePaged);
   static_assert(!Traits::IsInvalid() && kSharedBytes <= kMaxSharedBytes);
 
@@ -82,8 +93,9 @@ cudaError_t LaunchTile(const PagedAttentionCall& call, cudaStream_t stream) {
 
 template <typename T, int kHeadDim>
 cudaError_t LaunchHead(const PagedAttentionCall& call, cudaStream_t stream) {
-  return call.pass.tile == kShortTile ? LaunchTile<T, kHeadDim, kShortTile>(call, stream)
-                                      : LaunchTile<T, kHeadDim, kLongTile>(call, stream);
+  if (call.pass.tile == kShortTile) return LaunchTile<T, kHeadDim, kShortTile>(call, stream);
+  if (call.pass.tile == kLongTile) return LaunchTile<T, kHeadDim, kLongTile>(call, stream);
+  return LaunchTile<T, kHeadDim, kUnmaskedTile>(call, stream);
 }
 
 template <typename T>

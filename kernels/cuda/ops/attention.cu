@@ -17,7 +17,7 @@ __device__ T* HeadInRow(const AttentionOperands& operands, int64_t row, int head
 // The values' heads follow the keys'.
 template <typename T>
 __device__ T* HeadInCache(const AttentionOperands& operands, int64_t slot, int head) {
-  return RowOf<T>(operands.cache, slot * 2 * operands.kv_heads + head, operands.head_dim);
+  return RowOf<T>(operands.cache, slot * operands.slot_heads + head, operands.head_dim);
 }
 
 template <typename T>
@@ -111,12 +111,11 @@ __global__ void PlainAttentionKernel(const PlainAttentionArgs args) {
   const int64_t row = blockIdx.x;
   const int head = static_cast<int>(blockIdx.y);
   const int kv_head = head / (operands.query_heads / operands.kv_heads);
-  const int end = args.table_ends[row];
-  int begin = args.table_begins[row];
+  const int end = args.table_ends != nullptr ? args.table_ends[row] : args.rows;
+  int begin = args.table_begins != nullptr ? args.table_begins[row] : 0;
   if (operands.window > 0 && end - begin > operands.window) begin = end - operands.window;
   for (int i = Lane(); i < operands.head_dim; i += kWarp) {
-    query[i] = static_cast<float>(HeadInRow<T>(operands, row, head)[i]) /
-               sqrtf(static_cast<float>(operands.head_dim));
+    query[i] = static_cast<float>(HeadInRow<T>(operands, row, head)[i]) * operands.scale;
   }
   __syncthreads();
 
@@ -164,25 +163,33 @@ __global__ void MergeKernel(const PagedAttentionCall call) {
   const int head = static_cast<int>(blockIdx.y) * kMergeWarps + Warp();
   if (head >= operands.query_heads) return;
   const SplitRow split = call.pass.split_rows[blockIdx.x];
-  const auto log_sum = [&](int part) {
-    return call
-        .partial_sums[static_cast<int64_t>(split.first + part) * operands.query_heads + head];
+  const auto log_sum = [&](int64_t partial) {
+    return call.partial_sums[partial * operands.query_heads + head];
   };
   float largest = -INFINITY;
-  for (int part = Lane(); part < split.count; part += kWarp)
-    largest = fmaxf(largest, log_sum(part));
+  PANDO_UNROLL_8
+  for (int part = 0; part <= kSharedLevels; ++part) {
+    const PartialRange range = split.parts[part];
+    for (int i = Lane(); i < range.count; i += kWarp) {
+      largest = fmaxf(largest, log_sum(range.first + i));
+    }
+  }
   largest = ReduceWarp(largest, Larger{});
 
   for (int at = Lane(); at < operands.head_dim / V::kSize; at += kWarp) {
     float total = 0;
     float sums[V::kSize] = {};
     PANDO_UNROLL_8
-    for (int part = 0; part < split.count; ++part) {
-      const float weight = exp2f(log_sum(part) - largest);
-      const V value = reinterpret_cast<const V*>(
-          HeadInOutput<T>(operands, call.partial_rows, split.first + part, head))[at];
-      total += weight;
-      for (int i = 0; i < V::kSize; ++i) sums[i] += weight * value.Get(i);
+    for (int part = 0; part <= kSharedLevels; ++part) {
+      const PartialRange range = split.parts[part];
+      PANDO_UNROLL_8
+      for (int partial = range.first; partial < range.first + range.count; ++partial) {
+        const float weight = exp2f(log_sum(partial) - largest);
+        const V value = reinterpret_cast<const V*>(
+            HeadInOutput<T>(operands, call.partial_rows, partial, head))[at];
+        total += weight;
+        for (int i = 0; i < V::kSize; ++i) sums[i] += weight * value.Get(i);
+      }
     }
     V merged;
     for (int i = 0; i < V::kSize; ++i) merged.Set(i, sums[i] / total);

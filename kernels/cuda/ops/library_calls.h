@@ -27,46 +27,64 @@ struct GemmCall {
 // A thread block's query tile counts (row, query head of one KV head) pairs.
 inline constexpr int kShortTile = 16;
 inline constexpr int kLongTile = 128;
+// With this one alone there is no causal mask: each row of a request sees all its keys.
+inline constexpr int kUnmaskedTile = 64;
 
-// A row whose keys were cut into chunks, which left `count` partial rows from `first` on.
+inline constexpr int kSharedLevels = 2;  // How many shared runs a sequence can be in.
+
+struct PartialRange {
+  int32_t first, count;
+};
+
+// A row whose keys were cut into chunks, and the partial rows that these left: those of its own
+// keys, and then those of each shared run. A range may be empty.
 struct SplitRow {
-  int32_t row, first, count;
+  int32_t row;
+  PartialRange parts[1 + kSharedLevels];
+};
+
+// A request is neighbouring rows, and the neighbouring entries of the slot tables that they see.
+struct AttentionRequests {
+  int count = 0;
+  const int32_t* row_starts = nullptr;  // For each, and one past the last.
+  const int32_t* key_starts = nullptr;  // For each, and then a bound on all their entries.
+  const int32_t* key_counts = nullptr;
 };
 
 // One launch of paged attention: a block for each item and KV head.
 struct AttentionPass {
+  AttentionRequests requests;
   int tile = 0;
   int items = 0;  // May be 0.
   // For each item.
-  const bool* valid = nullptr;
-  const int32_t* sequences = nullptr;
+  const bool* valid = nullptr;      // Null if all are.
+  const int32_t* owners = nullptr;  // Its request.
   const int32_t* query_tiles = nullptr;
   const int32_t* key_chunks = nullptr;
 
   const int32_t* chunk_size = nullptr;  // One number.
-  const int32_t* out_starts = nullptr;  // For each sequence, its first row or first partial row.
-  // If there are any, the pass writes partial rows and not the output.
+  bool split = false;                   // Whether it writes partial rows, and not the output.
+  const int32_t* out_starts = nullptr;  // For each request, its first row or first partial row.
+  // What to merge after it.
   int split_row_count = 0;
   const SplitRow* split_rows = nullptr;
 };
 
-// The rows of a step, and one layer's cache.
+// Some rows, and the keys and values that they attend to.
 struct AttentionOperands {
   DType dtype;
   int query_heads, kv_heads, head_dim;
-  int window;   // 0 is none.
-  void* qkv;    // [row][queries | keys | values]
-  void* cache;  // [slot][keys | values]
-  void* out;    // [row][query head][head_dim]
+  float scale;     // Of the scores.
+  int window;      // 0 is none.
+  void* qkv;       // [row][queries | keys | values]
+  void* cache;     // [slot][keys | values | perhaps more]
+  int slot_heads;  // How many heads wide a slot is.
+  void* out;       // [row][query head][head_dim]
 };
 
 struct PagedAttentionCall {
   AttentionOperands operands;
   AttentionPass pass;
-  int sequences;
-  const int32_t* row_starts;    // For each sequence, and one past the last.
-  const int32_t* table_starts;  // The same.
-  const int32_t* ones;          // For each sequence: the length of its last page.
   const int32_t* slot_tables;
   void* partial_rows;   // Shaped as the output's.
   float* partial_sums;  // For each partial row and head, log2 of the sum of its exponentials.

@@ -5,6 +5,7 @@
 
 #include "kernels/cuda/ops/library_calls.h"
 #include "kernels/dtype.h"
+#include "kernels/operands.h"
 #include "kernels/step.h"
 
 // Our own kernels. Each call queues work on the stream, which keeps any error. A binary links
@@ -53,7 +54,7 @@ struct ActivateArgs {
   DType dtype;
   bool wide;
   int rows, cols;  // Of `out`.
-  bool gated;      // Gated SiLU, as against GELU.
+  Activation activation;
   const void* in;
   void* out;
 };
@@ -66,6 +67,16 @@ struct BiasArgs {
   void* out;
 };
 void AddBias(Stream& stream, const BiasArgs& args);
+
+// Copies each head, and cuts it or adds zeros to make it `out_dim` long.
+struct ResizeHeadsArgs {
+  DType dtype;
+  bool wide;
+  int rows, heads, in_dim, out_dim;
+  const void* in;
+  void* out;
+};
+void ResizeHeads(Stream& stream, const ResizeHeadsArgs& args);
 
 // One direction of Backend::CopyKv. Sizes are in elements.
 struct CopyKvArgs {
@@ -109,7 +120,8 @@ struct RotateArgs {
 };
 void RotateAndStore(Stream& stream, const RotateArgs& args);
 
-// Row r attends to slot_tables[table_begins[r]] up to before slot_tables[table_ends[r]].
+// Row r attends to slot_tables[table_begins[r]] up to before slot_tables[table_ends[r]]. With
+// neither of these two, it attends to the first `rows` entries.
 struct PlainAttentionArgs {
   AttentionOperands operands;
   int rows;

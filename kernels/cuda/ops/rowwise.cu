@@ -76,26 +76,44 @@ __global__ void __launch_bounds__(kMaxThreads) NormKernel(const NormArgs args) {
   }
 }
 
+__device__ float Gelu(Activation kind, float x) {
+  constexpr float kRootOfHalf = 0.7071067812F;
+  constexpr float kRootOfTwoOverPi = 0.7978845608F;
+  if (kind == Activation::kQuickGelu) return x / (1 + expf(-1.702F * x));
+  if (kind == Activation::kGeluErf) return 0.5F * x * (1 + erff(kRootOfHalf * x));
+  return 0.5F * x * (1 + tanhf(kRootOfTwoOverPi * (x + 0.044715F * x * x * x)));
+}
+
 template <typename V>
 __global__ void ActivateKernel(const ActivateArgs args) {
-  constexpr float kRootOfTwoOverPi = 0.7978845608F;
   const int vectors = args.cols / V::kSize;
   const int at = VectorIndex();
   if (at >= vectors) return;
-  const V* in = RowOf<V>(args.in, blockIdx.x, args.gated ? 2 * vectors : vectors);
+  const bool gated = args.activation == Activation::kGatedSilu;
+  const V* in = RowOf<V>(args.in, blockIdx.x, gated ? 2 * vectors : vectors);
   V value = in[at];
-  if (args.gated) {
+  if (gated) {
     const V up = in[vectors + at];
     for (int i = 0; i < V::kSize; ++i) {
       value.Set(i, value.Get(i) / (1 + expf(-value.Get(i))) * up.Get(i));
     }
   } else {
-    for (int i = 0; i < V::kSize; ++i) {
-      const float x = value.Get(i);
-      value.Set(i, 0.5F * x * (1 + tanhf(kRootOfTwoOverPi * (x + 0.044715F * x * x * x))));
-    }
+    PANDO_UNROLL_8
+    for (int i = 0; i < V::kSize; ++i) value.Set(i, Gelu(args.activation, value.Get(i)));
   }
   RowOf<V>(args.out, blockIdx.x, vectors)[at] = value;
+}
+
+template <typename V>
+__global__ void ResizeHeadsKernel(const ResizeHeadsArgs args) {
+  const int in_vectors = args.in_dim / V::kSize;
+  const int out_vectors = args.out_dim / V::kSize;
+  if (VectorIndex() >= args.heads * out_vectors) return;
+  const int64_t head = int64_t{blockIdx.x} * args.heads + VectorIndex() / out_vectors;
+  const int at = VectorIndex() % out_vectors;
+  V value = {};
+  if (at < in_vectors) value = RowOf<V>(args.in, head, in_vectors)[at];
+  RowOf<V>(args.out, head, out_vectors)[at] = value;
 }
 
 template <typename T>
@@ -177,6 +195,13 @@ void Activate(Stream& stream, const ActivateArgs& args) {
   WithVector(args, args.cols, {args.in, args.out}, [&]<typename V>(V) {
     Launch(stream, ActivateKernel<V>, VectorGrid(args.rows, args.cols / V::kSize), kElementThreads,
            args);
+  });
+}
+
+void ResizeHeads(Stream& stream, const ResizeHeadsArgs& args) {
+  WithVector(args, args.in_dim | args.out_dim, {args.in, args.out}, [&]<typename V>(V) {
+    Launch(stream, ResizeHeadsKernel<V>,
+           VectorGrid(args.rows, args.heads * args.out_dim / V::kSize), kElementThreads, args);
   });
 }
 

@@ -46,6 +46,10 @@ TEST_P(AgainstCpu, Llama) {
   EXPECT_EQ(gpu_.backend->Fallbacks(), std::vector<std::string>());
 }
 
+TEST_P(AgainstCpu, ForksAndDraftsBehindAPicture) {
+  ExpectSameAsCpu(SmallLlama(128), {&gpu_, 1}, ForkedSteps());
+}
+
 TEST_P(AgainstCpu, Mixtral) {
   ExpectSameAsCpu(SmallMixtral(64), {&gpu_, 1});
   EXPECT_EQ(gpu_.backend->Fallbacks(), std::vector<std::string>());

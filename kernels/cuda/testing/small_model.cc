@@ -17,6 +17,7 @@ namespace pando::cuda {
 namespace {
 
 constexpr int kSlots = 512;
+constexpr int kHidden = 128;
 constexpr int kVocabulary = 301;
 constexpr int kTop = 4;
 
@@ -45,56 +46,13 @@ struct Sequence {
   int32_t pending = 0;
 };
 
-std::vector<StepPlan> Script() {
-  constexpr int kChunk = 70;
-  std::vector<Sequence> sequences = {{0, 13, 140},     {0, 9, 3},  {1, 13, 1},
-                                     {3, 7, 130, 110}, {6, 11, 2}, {6, 10, 25}};
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests must repeat.
-  // Slot 0, which padding rows name, goes first and so is live throughout.
-  std::vector<int32_t> free(kSlots);
-  std::iota(free.rbegin(), free.rend(), 0);
-  std::shuffle(free.begin(), free.end() - 1, random);
-
-  std::vector<StepPlan> plans(14);
-  for (int step = 0; step < plans.size(); ++step) {
-    ForwardPlan& forward = plans[step].forward;
-    std::vector<SampleRequest>& samples = plans[step].sample.samples;
-    for (Sequence& sequence : sequences) {
-      if (step < sequence.first_step || step > sequence.last_step) continue;
-      std::vector<int32_t>& slots = sequence.slots;
-      if (slots.empty())
-        std::copy_n(sequences[0].slots.begin(), sequence.cached, back_inserter(slots));
-      const int unread = sequence.prompt - static_cast<int>(slots.size());
-      for (int row = 0; row < std::clamp(unread, 1, kChunk); ++row) {
-        forward.tokens.push_back(unread > 0 ? static_cast<int32_t>(random() % kVocabulary)
-                                            : sequence.pending);
-        forward.positions.push_back(static_cast<int32_t>(slots.size()));
-        slots.push_back(free.back());
-        free.pop_back();
-      }
-      forward.slot_tables.insert(forward.slot_tables.end(), slots.begin(), slots.end());
-      forward.row_starts.push_back(forward.rows());
-      forward.table_starts.push_back(static_cast<int32_t>(forward.slot_tables.size()));
-      if (unread > kChunk) continue;
-      const auto index = static_cast<int>(samples.size());
-      sequence.pending = PendingToken(index);
-      forward.logit_rows.push_back(forward.rows() - 1);
-      samples.push_back({.logit_row = index,
-                         .top_logprobs = kTop,
-                         .temperature = index % 2 == 0 ? 1.0F : 0.0F,
-                         .uniform = static_cast<float>(random() % 1000) / 1000});
-    }
-  }
-  return plans;
-}
-
 using Samples = std::vector<SampleResult>;
 
 absl::StatusOr<Samples> Serve(const ModelConfig& config, RankOptions options, Backend& backend,
                               Collective& collective, const std::vector<StepPlan>& plans) {
   options.kv_dtype = backend.activation_dtype();
   options.max_rows = 96;
-  options.max_samples = 8;
+  options.max_samples = 64;
   ASSIGN_OR_RETURN(const auto executor,
                    RankExecutor::Load(config, LivelyCheckpoint(), options, backend, collective));
   RETURN_IF_ERROR(executor->AllocateKv(kSlots));
@@ -137,7 +95,7 @@ float Distance(const SampleResult& a, const SampleResult& b) {
 
 ModelConfig SmallLlama(int head_dim) {
   return {.layers = 2,
-          .hidden = 128,
+          .hidden = kHidden,
           .query_heads = 4,
           .kv_heads = 2,
           .head_dim = head_dim,
@@ -158,8 +116,93 @@ ModelConfig SmallMixtral(int head_dim) {
   return config;
 }
 
-void ExpectSameAsCpu(const ModelConfig& config, std::span<GpuRank> ranks) {
-  std::vector<StepPlan> plans = Script();
+std::vector<StepPlan> MixedSteps() {
+  constexpr int kChunk = 70;
+  std::vector<Sequence> sequences = {{0, 13, 140},     {0, 9, 3},  {1, 13, 1},
+                                     {3, 7, 130, 110}, {6, 11, 2}, {6, 10, 25}};
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests must repeat.
+  // Slot 0, which padding rows name, goes first and so is live throughout.
+  std::vector<int32_t> free(kSlots);
+  std::iota(free.rbegin(), free.rend(), 0);
+  std::shuffle(free.begin(), free.end() - 1, random);
+
+  std::vector<StepPlan> plans(14);
+  for (int step = 0; step < plans.size(); ++step) {
+    ForwardPlan& forward = plans[step].forward;
+    std::vector<SampleRequest>& samples = plans[step].sample.samples;
+    for (Sequence& sequence : sequences) {
+      if (step < sequence.first_step || step > sequence.last_step) continue;
+      std::vector<int32_t>& slots = sequence.slots;
+      if (slots.empty())
+        std::copy_n(sequences[0].slots.begin(), sequence.cached, back_inserter(slots));
+      const int unread = sequence.prompt - static_cast<int>(slots.size());
+      for (int row = 0; row < std::clamp(unread, 1, kChunk); ++row) {
+        forward.tokens.push_back(unread > 0 ? static_cast<int32_t>(random() % kVocabulary)
+                                            : sequence.pending);
+        forward.positions.push_back(static_cast<int32_t>(slots.size()));
+        slots.push_back(free.back());
+        free.pop_back();
+      }
+      forward.slot_tables.insert(forward.slot_tables.end(), slots.begin(), slots.end());
+      forward.row_starts.push_back(forward.rows());
+      forward.table_starts.push_back(static_cast<int32_t>(forward.slot_tables.size()));
+      if (unread > kChunk) continue;
+      const auto index = static_cast<int>(samples.size());
+      sequence.pending = PendingToken(index);
+      forward.logit_rows.push_back(forward.rows() - 1);
+      samples.push_back({.logit_row = index,
+                         .top_logprobs = kTop,
+                         .temperature = index % 2 == 0 ? 1.0F : 0.0F,
+                         .uniform = static_cast<float>(random() % 1000) / 1000});
+    }
+  }
+  return plans;
+}
+
+std::vector<StepPlan> ForkedSteps() {
+  constexpr int kChunk = 80;
+  constexpr int kPrefix = 3 * kChunk;
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): tests must repeat.
+  std::vector<StepPlan> plans;
+  int32_t next_slot = 0;
+  const auto advance = [&](std::vector<int32_t>& slots, int rows) {
+    ForwardPlan& forward = plans.back().forward;
+    for (int row = 0; row < rows; ++row) {
+      if (slots.size() >= kPrefix) {
+        const auto index = static_cast<int>(forward.logit_rows.size());
+        plans.back().sample.samples.push_back({.logit_row = index, .top_logprobs = kTop});
+        forward.logit_rows.push_back(forward.rows());
+      }
+      const bool given = slots.size() >= 70 && slots.size() < 100;
+      if (given) forward.embedded_rows.push_back(forward.rows());
+      forward.tokens.push_back(given ? 0 : static_cast<int32_t>(random() % kVocabulary));
+      forward.positions.push_back(static_cast<int32_t>(slots.size()));
+      slots.push_back(next_slot++ * 101 % kSlots);
+    }
+    while (forward.embeddings.size() < forward.embedded_rows.size() * kHidden) {
+      forward.embeddings.push_back((static_cast<float>(random() % 65) - 32) / 128);
+    }
+    forward.slot_tables.insert(forward.slot_tables.end(), slots.begin(), slots.end());
+    forward.row_starts.push_back(forward.rows());
+    forward.table_starts.push_back(static_cast<int32_t>(forward.slot_tables.size()));
+  };
+
+  std::vector<int32_t> prefix;
+  while (prefix.size() < kPrefix) {
+    plans.emplace_back();
+    advance(prefix, kChunk);
+  }
+  std::vector<std::vector<int32_t>> forks(48, prefix);
+  // How many advance, and how many of them by a draft. The first three steps share a graph.
+  for (const auto& [count, drafts] : {std::pair(48, 0), {41, 0}, {40, 2}, {42, 4}, {6, 6}}) {
+    plans.emplace_back();
+    for (int i = 0; i < count; ++i) advance(forks[i], i < drafts ? 2 + i : 1);
+  }
+  return plans;
+}
+
+void ExpectSameAsCpu(const ModelConfig& config, std::span<GpuRank> ranks,
+                     std::vector<StepPlan> plans) {
   const auto count = static_cast<int>(ranks.size());
   std::vector<absl::StatusOr<Samples>> results(count);
   {
