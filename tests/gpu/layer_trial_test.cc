@@ -6,6 +6,8 @@
 
 #include "gtest/gtest.h"
 #include "kernels/cuda/emulator/emulator.h"
+#include "tools/gpu/prefix_trial.h"
+#include "tools/gpu/tower_trial.h"
 
 namespace pando {
 namespace {
@@ -31,18 +33,19 @@ absl::StatusOr<LayerTrial> TryEmulated(const ModelConfig& config) {
   return TryLayer(config, *cuda::MakeBackend(cuda::EmulatedParts(DType::kBF16)), alone);
 }
 
-// Loses the first row of each sum that has the rows of the trial's decoding steps.
+// Loses the first row of each sum that has so many rows.
 class LossyGraph final : public Collective {
  public:
-  explicit LossyGraph(cuda::Stream& stream) : stream_(stream) {}
+  LossyGraph(cuda::Stream& stream, int rows) : stream_(stream), rows_(rows) {}
   void AllReduce(Rows sum, LeafRange leaves) override {
-    if (sum.rows == 4) stream_.Zero(sum.data, int64_t{2} * sum.cols);
+    if (sum.rows == rows_) stream_.Zero(sum.data, int64_t{2} * sum.cols);
   }
   void AllGather(float* all, int64_t count) override {}
   absl::Status status() const override { return absl::OkStatus(); }
 
  private:
   cuda::Stream& stream_;
+  const int rows_;
 };
 
 TEST(LayerTrial, RoundingIsNoProblem) {
@@ -54,7 +57,7 @@ TEST(LayerTrial, RoundingIsNoProblem) {
 
 TEST(LayerTrial, FindsAFaultThatOnlyDecodingHas) {
   cuda::BackendParts parts = cuda::EmulatedParts(DType::kBF16);
-  LossyGraph lossy(*parts.stream);
+  LossyGraph lossy(*parts.stream, /*rows=*/4);
   const auto gpu = cuda::MakeBackend(std::move(parts));
   const absl::StatusOr<LayerTrial> trial = TryLayer(Narrow(/*experts=*/0), *gpu, lossy);
   ASSERT_EQ(trial.status(), absl::OkStatus());
@@ -64,7 +67,7 @@ TEST(LayerTrial, FindsAFaultThatOnlyDecodingHas) {
 }
 
 TEST(LayerTrial, AFallbackIsAProblem) {
-  EXPECT_EQ(ProblemsOf({.fallbacks = {"attention"}}),
+  EXPECT_EQ(ProblemsOf(LayerTrial{.fallbacks = {"attention"}}),
             std::vector<std::string>{"the fast attention kernel failed its check"});
 }
 
@@ -73,6 +76,45 @@ TEST(LayerTrial, RefusesTooShortAContext) {
   config.max_positions = 100;
   EXPECT_EQ(TryEmulated(config).status().message(),
             "the model's context is 100 tokens, but the check needs 512");
+}
+
+TEST(PrefixTrial, FindsAFaultButNotTheCascadesRounding) {
+  ModelConfig config = Narrow(/*experts=*/0);
+  config.kv_heads = 2;
+  config.head_dim = 128;
+  config.rope_frequencies.resize(64, 0.01F);
+  const auto run = [&](bool shared, int lossy_rows) {
+    cuda::BackendParts parts = cuda::EmulatedParts(DType::kBF16);
+    LossyGraph lossy(*parts.stream, lossy_rows);
+    return RunBehindPrefix(config, 290, shared, *cuda::MakeBackend(std::move(parts)), lossy)
+        .value();
+  };
+  const PrefixRun without = run(false, 0);
+  const PrefixTrial sound(config, run(true, 0), without);
+  EXPECT_EQ(ProblemsOf(sound), std::vector<std::string>());
+  EXPECT_GT(sound.error, 0);
+  EXPECT_EQ(ProblemsOf(PrefixTrial(config, run(true, kTrialStreams), without)).size(), 1);
+}
+
+TEST(TowerTrial, FindsAFaultButNotRoundingInClipAndSiglip) {
+  for (const bool clip : {false, true}) {
+    ModelConfig config = Narrow(/*experts=*/0);
+    VisionConfig& vision = config.vision.emplace(LargeSiglip());
+    vision.clip = vision.drops_first_row = clip;
+    vision.layers = vision.feature_layers[0] = vision.heads = 2;
+    vision.hidden = clip ? 128 : 144;
+    vision.mlp = 80;
+    vision.image_size = 42;
+    for (const int lossy_rows : {0, vision.rows()}) {
+      if (clip && lossy_rows > 0) continue;  // The row that it would lose is dropped.
+      cuda::BackendParts parts = cuda::EmulatedParts(DType::kBF16);
+      LossyGraph lossy(*parts.stream, lossy_rows);
+      const auto trial = TryTower(config, *cuda::MakeBackend(std::move(parts)), lossy);
+      ASSERT_EQ(trial.status(), absl::OkStatus());
+      EXPECT_GT(trial->error, 0);
+      EXPECT_EQ(ProblemsOf(*trial).size(), lossy_rows > 0 ? 1 : 0) << trial->error;
+    }
+  }
 }
 
 }  // namespace

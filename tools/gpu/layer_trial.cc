@@ -1,26 +1,20 @@
 #include "tools/gpu/layer_trial.h"
 
-#include <algorithm>
-#include <cmath>
 #include <memory>
-#include <numeric>
 #include <span>
 
 #include "absl/strings/str_format.h"
-#include "base/clock.h"
 #include "base/host_limits.h"
 #include "base/status_macros.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "worker/executor/rank_executor.h"
 
 namespace pando {
 namespace {
 
 constexpr int kSequences = 3;  // Not a bucket's size, so that decoding steps are padded.
 constexpr int kContext = kTrialPrefillTokens;
-constexpr int kVocabulary = 4096;  // At most, so that the layer takes most of a step.
+constexpr int kSlots = kSequences * kContext;
 constexpr int kDecodeSteps = 8;
-constexpr double kTolerance = 0.1;
 
 // Plans the steps of a few sequences whose tokens are fixed in advance.
 class Script {
@@ -57,60 +51,19 @@ class Script {
   std::vector<int> lengths_ = std::vector<int>(kSequences);
 };
 
-absl::StatusOr<std::unique_ptr<RankExecutor>> Load(const ModelConfig& config, DType dtype,
-                                                   Backend& backend, Collective& collective) {
-  ASSIGN_OR_RETURN(auto executor, RankExecutor::Load(config, *RandomCheckpoint(dtype),
-                                                     {.kv_dtype = dtype,
-                                                      .max_rows = kTrialPrefillTokens,
-                                                      .max_samples = kTrialPrefillTokens},
-                                                     backend, collective));
-  RETURN_IF_ERROR(executor->AllocateKv(kSequences * kContext));
-  return executor;
-}
-
-absl::StatusOr<std::vector<double>> Score(Executor& executor, std::span<const StepPlan> plans) {
-  std::vector<double> logprobs;
-  for (const StepPlan& plan : plans) {
-    RETURN_IF_ERROR(executor.Launch(plan));
-    ASSIGN_OR_RETURN(const StepResult result, executor.Finish());
-    for (const SampleResult& sample : result.samples) {
-      if (sample.token < 0) return absl::DataLossError("the logits are not finite");
-      logprobs.push_back(sample.logprob);
-    }
-  }
-  return logprobs;
-}
-
-absl::StatusOr<double> ErrorOf(const ModelConfig& config, Executor& gpu, Executor& cpu,
+absl::StatusOr<double> ErrorIn(const ModelConfig& config, Executor& gpu, Executor& cpu,
                                std::span<const StepPlan> plans) {
-  ASSIGN_OR_RETURN(std::vector<double> errors, Score(gpu, plans));
+  ASSIGN_OR_RETURN(const std::vector<double> got, Score(gpu, plans));
   ASSIGN_OR_RETURN(const std::vector<double> expected, Score(cpu, plans));
-  const auto count = static_cast<double>(expected.size());
-  const double mean = std::accumulate(expected.begin(), expected.end(), 0.0) / count;
-  double variance = 0;
-  for (size_t i = 0; i < errors.size(); ++i) {
-    errors[i] = std::abs(errors[i] - expected[i]);
-    variance += (expected[i] - mean) * (expected[i] - mean) / count;
-  }
-  // Rounding can turn a near tie between two experts the other way, in a few rows.
-  const size_t excused = config.experts > 0 ? errors.size() / 8 : 0;
-  std::ranges::sort(errors, std::greater());
-  return errors[excused] / std::sqrt(variance);
+  return ErrorOf(config, got, expected);
 }
 
-// The quickest of a few steps of `rows` new tokens, of which the last is sampled.
+// A step of `rows` new tokens, of which the last is sampled.
 absl::StatusOr<double> TimeStep(Executor& executor, int vocabulary, int rows) {
-  constexpr int kRuns = 4;
   StepPlan plan = Script(vocabulary).Advance({rows});
   plan.forward.logit_rows = {rows - 1};
   plan.sample.samples = {SampleRequest()};
-  absl::Duration best = absl::InfiniteDuration();
-  for (int run = 0; run < kRuns; ++run) {
-    const absl::Time start = SteadyNow();
-    RETURN_IF_ERROR(Score(executor, {&plan, 1}).status());
-    best = std::min(best, SteadyNow() - start);
-  }
-  return absl::ToDoubleSeconds(best);
+  return SecondsFor(executor, plan);
 }
 
 }  // namespace
@@ -121,15 +74,12 @@ absl::StatusOr<LayerTrial> TryLayer(ModelConfig config, Backend& gpu, Collective
         absl::StrFormat("the model's context is %d tokens, but the check needs %d",
                         config.max_positions, kContext));
   }
-  config.layers = 1;
-  config.windowed = {config.windowed.back()};
-  config.vocabulary = std::min(config.vocabulary, kVocabulary);
-  config.max_positions = kContext;
+  config = OneLayerOf(config, kContext);
   const DType dtype = gpu.activation_dtype();
-  ASSIGN_OR_RETURN(const auto on_gpu, Load(config, dtype, gpu, collective));
+  ASSIGN_OR_RETURN(const auto on_gpu, LoadForTrial(config, dtype, kSlots, gpu, collective));
   SingleRank alone;
   const auto cpu = cpu::MakeBackend(std::make_shared<cpu::ThreadPool>(UsableCpus()));
-  ASSIGN_OR_RETURN(const auto on_cpu, Load(config, dtype, *cpu, alone));
+  ASSIGN_OR_RETURN(const auto on_cpu, LoadForTrial(config, dtype, kSlots, *cpu, alone));
 
   // Two prompts, a mixed step, and then steps that replay one graph.
   Script script(config.vocabulary);
@@ -138,8 +88,8 @@ absl::StatusOr<LayerTrial> TryLayer(ModelConfig config, Backend& gpu, Collective
   for (StepPlan& plan : decoding) plan = script.Advance({1, 1, 1});
 
   LayerTrial trial = {.device = gpu.Describe(), .fallbacks = gpu.Fallbacks()};
-  ASSIGN_OR_RETURN(trial.prompt_error, ErrorOf(config, *on_gpu, *on_cpu, prompts));
-  ASSIGN_OR_RETURN(trial.decode_error, ErrorOf(config, *on_gpu, *on_cpu, decoding));
+  ASSIGN_OR_RETURN(trial.prompt_error, ErrorIn(config, *on_gpu, *on_cpu, prompts));
+  ASSIGN_OR_RETURN(trial.decode_error, ErrorIn(config, *on_gpu, *on_cpu, decoding));
   ASSIGN_OR_RETURN(trial.prefill_seconds,
                    TimeStep(*on_gpu, config.vocabulary, kTrialPrefillTokens));
   ASSIGN_OR_RETURN(trial.decode_seconds, TimeStep(*on_gpu, config.vocabulary, 1));
@@ -148,16 +98,9 @@ absl::StatusOr<LayerTrial> TryLayer(ModelConfig config, Backend& gpu, Collective
 
 std::vector<std::string> ProblemsOf(const LayerTrial& trial) {
   std::vector<std::string> problems;
-  problems.reserve(trial.fallbacks.size() + 2);
-  for (const std::string& operation : trial.fallbacks) {
-    problems.push_back(absl::StrFormat("the fast %s kernel failed its check", operation));
-  }
-  for (const auto& [what, error] : {std::pair("prompts", trial.prompt_error),
-                                    std::pair("decoding steps", trial.decode_error)}) {
-    if (error <= kTolerance) continue;
-    problems.push_back(absl::StrFormat("%s differ from the CPU's by %.2f, and may by %.2f", what,
-                                       error, kTolerance));
-  }
+  NoteFallbacks(trial.fallbacks, problems);
+  NoteError("prompts differ from the CPU's", trial.prompt_error, problems);
+  NoteError("decoding steps differ from the CPU's", trial.decode_error, problems);
   return problems;
 }
 

@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/backend.h"
 #include "kernels/collective.h"
+#include "tools/gpu/one_layer.h"
 #include "worker/model/config.h"
 
 // One layer of a model at its real widths, with random weights, on a GPU and on the CPU. It reaches
@@ -23,8 +24,6 @@ struct LayerTrial {
   double prefill_seconds = 0;  // For kTrialPrefillTokens.
   double decode_seconds = 0;   // For a step of one sequence.
 };
-
-inline constexpr int kTrialPrefillTokens = 512;
 
 // `gpu` must be newly opened, as the only rank.
 absl::StatusOr<LayerTrial> TryLayer(ModelConfig config, Backend& gpu, Collective& collective);
