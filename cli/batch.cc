@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <filesystem>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -70,15 +71,35 @@ absl::Status FieldError(const std::string& key, const absl::Status& status) {
   return absl::InvalidArgumentError(absl::StrCat("field \"", key, "\": ", reason));
 }
 
-// Moves the line's `id`, if it has one, to `result`.
+// Reads `image`, `video` or `frames`. False for any other key.
+absl::StatusOr<bool> ReadMediaField(const std::string& key, const Json& value, MediaFlags& media) {
+  const auto wrong = [&](const char* wanted) {
+    return absl::InvalidArgumentError(absl::StrCat("field \"", key, "\": must be ", wanted));
+  };
+  if (key != "image" && key != "video" && key != "frames") return false;
+  if (value.is_null()) return true;
+  if (key == "frames") {
+    if (!value.is_number_unsigned() || value == 0 || value > 1'000'000) return wrong("a count");
+    media.frames = value.get<int>();
+    return true;
+  }
+  for (const Json& source : value.is_array() ? value : Json::array({value})) {
+    if (!source.is_string()) return wrong("a path or a URL, or a list of those");
+    (key == "image" ? media.images : media.videos).push_back(source.get<std::string>());
+  }
+  return true;
+}
+
+// Moves the line's `id`, if it has one, to `result`, and the files that it names to `media`.
 absl::StatusOr<v1::GenerateRequest> ParseLine(std::string_view text, v1::GenerateRequest request,
-                                              bool chat, Json& result) {
+                                              bool chat, Json& result, MediaFlags& media) {
   ASSIGN_OR_RETURN(const Json object, ParseJson(text));
   if (!object.is_object()) return absl::InvalidArgumentError("it is not a JSON object");
   if (object.contains("id")) result["id"] = object["id"];
   v1::GenerateRequest own;
   for (const auto& [key, value] : object.items()) {
-    if (key == "id") continue;
+    ASSIGN_OR_RETURN(const bool is_media, ReadMediaField(key, value, media));
+    if (key == "id" || is_media) continue;
     Json field = Json::object({{key, value}});
     const auto& sampling = *v1::Sampling::descriptor();
     if (sampling.FindFieldByName(key) != nullptr ||
@@ -114,6 +135,7 @@ class Batch {
       : client_(client), defaults_(defaults), options_(options), lines_(std::move(lines)) {}
 
   absl::Status Run() {
+    ASSIGN_OR_RETURN(shared_media_, options_.media.Load());
     const absl::Time start = SteadyNow();
     if (options_.one_object) Print("{\"results\":[\n");
     bar_.emplace("requests", lines_.size(), WithCommas);
@@ -136,7 +158,7 @@ class Batch {
     for (size_t index = next_++; index < lines_.size(); index = next_++) {
       Json result = {{"line", lines_[index].number}};
       v1::GenerateResponse response;
-      const auto request = ParseLine(lines_[index].text, defaults_, options_.chat, result);
+      const auto request = RequestOf(lines_[index], result);
       const absl::StatusOr<std::string> worker =
           request.ok() ? Send(*request, response) : request.status();
       if (worker.ok()) {
@@ -147,6 +169,20 @@ class Batch {
       }
       Record(index, DumpJson(result), worker.status(), response.usage());
     }
+  }
+
+  absl::StatusOr<v1::GenerateRequest> RequestOf(const Line& line, Json& result) const {
+    MediaFlags own;
+    ASSIGN_OR_RETURN(v1::GenerateRequest request,
+                     ParseLine(line.text, defaults_, options_.chat, result, own));
+    if (own.frames != 0 && own.videos.empty()) {
+      return absl::InvalidArgumentError("field \"frames\": needs a video in the same line");
+    }
+    if (own.frames == 0) own.frames = options_.media.frames;
+    ASSIGN_OR_RETURN(const std::vector<v1::Media> media,
+                     own.Load(std::filesystem::path(options_.input).parent_path()));
+    AttachMedia(own.empty() ? shared_media_ : media, request);
+    return request;
   }
 
   absl::StatusOr<std::string> Send(const v1::GenerateRequest& request,
@@ -191,6 +227,7 @@ class Batch {
   const v1::GenerateRequest& defaults_;
   const BatchOptions& options_;
   const std::vector<Line> lines_;
+  std::vector<v1::Media> shared_media_;
   std::atomic<size_t> next_ = 0;
   std::atomic<bool> given_up_ = false;
 

@@ -6,6 +6,7 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "cli/client.h"
+#include "cli/media_flags.h"
 #include "pando/v1/inference.pb.h"
 
 namespace pando {
@@ -16,6 +17,7 @@ struct BatchOptions {
   bool chat = false;        // A line's `prompt` becomes a user's message.
   bool one_object = false;  // Prints {"results": [...]} instead of a line for each result.
   absl::Duration timeout = absl::InfiniteDuration();
+  MediaFlags media;  // For the lines that have no `image` or `video`.
 };
 
 // Runs each line of a JSON Lines file as a request, over `defaults`. Every line that is not blank

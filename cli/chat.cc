@@ -5,9 +5,12 @@
 #include <csignal>
 #include <cstdio>
 #include <iostream>
+#include <iterator>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -15,12 +18,15 @@
 #include "base/utf8.h"
 #include "cli/command.h"
 #include "cli/generation.h"
+#include "cli/media_flags.h"
 #include "cli/terminal.h"
 
 namespace pando {
 namespace {
 
-constexpr const char* kHelp = "Ctrl-C stops an answer, /reset starts over, Ctrl-D or /exit leaves.";
+constexpr const char* kHelp =
+    "Ctrl-C stops an answer, /reset starts over, Ctrl-D or /exit leaves.\n"
+    "/image FILE and /video FILE show a file with your next line.";
 
 std::atomic<bool> interrupted = false;
 
@@ -45,21 +51,30 @@ class Chat final : public Command {
  public:
   std::string Summary() const override { return "Talk to a served model, a line at a time"; }
 
-  std::vector<Flag> Flags() override { return settings_.Flags(); }
+  std::vector<Flag> Flags() override {
+    std::vector<Flag> flags = settings_.Flags();
+    std::ranges::copy(media_.Flags(), std::back_inserter(flags));
+    return flags;
+  }
 
   absl::Status Run() override {
     ASSIGN_OR_RETURN(const Client client, Client::For(settings_.server, settings_.api_key));
     ASSIGN_OR_RETURN(const v1::GenerateRequest opening, settings_.Request());
+    ASSIGN_OR_RETURN(const std::vector<v1::Media> first_media, media_.Load());
     RETURN_IF_ERROR(client.Ping());
     if (interactive_) Note(kHelp);
     v1::GenerateRequest chat = opening;
+    std::vector<v1::Media> unsent = first_media;
     for (std::string line; ReadLine(line) && line != "/exit";) {
       if (line == "/reset") {
         chat = opening;
+        unsent = first_media;
       } else if (interactive_ && LooksLikeCommand(line)) {
         Note(kHelp);
       } else if (!line.empty()) {
-        const absl::Status status = Answer(client, line, chat);
+        const absl::Status status = line.starts_with("/image ") || line.starts_with("/video ")
+                                        ? Show(line, unsent)
+                                        : Answer(client, line, std::exchange(unsent, {}), chat);
         if (status.ok()) continue;
         if (!interactive_) return status;
         PrintError(status);
@@ -80,12 +95,22 @@ class Chat final : public Command {
     return read;
   }
 
+  absl::Status Show(std::string_view line, std::vector<v1::Media>& unsent) const {
+    MediaFlags named = {.frames = media_.frames};
+    (line.starts_with("/image") ? named.images : named.videos)
+        .emplace_back(absl::StripAsciiWhitespace(line.substr(line.find(' '))));
+    ASSIGN_OR_RETURN(std::vector<v1::Media> media, named.Load());
+    unsent.push_back(std::move(media[0]));
+    return absl::OkStatus();
+  }
+
   // Adds the question and its answer to `chat`, or on failure neither.
   absl::Status Answer(const Client& client, const std::string& question,
-                      v1::GenerateRequest& chat) const {
+                      std::span<const v1::Media> media, v1::GenerateRequest& chat) const {
     if (!IsValidUtf8(question)) return absl::InvalidArgumentError("the line is not valid UTF-8");
     v1::GenerateRequest request = chat;
     AddMessage("user", question, request);
+    AttachMedia(media, request);
     interrupted = false;
     // Only once, so that a second Ctrl-C ends a wait for a silent server.
     if (interactive_) OnInterrupt([](int /*number*/) { interrupted = true; }, SA_RESETHAND);
@@ -99,6 +124,7 @@ class Chat final : public Command {
 
   const bool interactive_ = isatty(STDIN_FILENO) != 0;
   GenerationFlags settings_;
+  MediaFlags media_;
 };
 
 const bool kRegistered = RegisterCommand<Chat>("chat");

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <iterator>
 #include <string>
 #include <vector>
 
@@ -5,6 +7,7 @@
 #include "cli/batch.h"
 #include "cli/command.h"
 #include "cli/generation.h"
+#include "cli/media_flags.h"
 #include "cli/terminal.h"
 
 namespace pando {
@@ -16,6 +19,7 @@ class Generate final : public Command {
 
   std::vector<Flag> Flags() override {
     std::vector<Flag> flags = settings_.Flags();
+    std::ranges::copy(media_.Flags(), std::back_inserter(flags));
     flags.insert(
         flags.end(),
         {{"prompt", &words_, "The prompt. Without one, it is read from standard input"},
@@ -33,6 +37,7 @@ class Generate final : public Command {
     if (!batch_.input.empty()) {
       if (!words_.empty()) return UsageError("give a prompt or --input, not both");
       batch_.chat = chat_;
+      batch_.media = media_;
       batch_.one_object = json_;
       batch_.timeout = settings_.Timeout();
       return RunBatch(client, request, batch_);
@@ -43,6 +48,8 @@ class Generate final : public Command {
     } else {
       request.set_prompt(prompt);
     }
+    ASSIGN_OR_RETURN(const std::vector<v1::Media> media, media_.Load());
+    AttachMedia(media, request);
     if (!json_) return PrintAnswer(client, request, settings_.Timeout()).status();
     v1::GenerateResponse response;
     ASSIGN_OR_RETURN(const std::string worker,
@@ -53,6 +60,7 @@ class Generate final : public Command {
 
  private:
   GenerationFlags settings_;
+  MediaFlags media_;
   BatchOptions batch_;
   std::vector<std::string> words_;
   bool chat_ = false;

@@ -41,8 +41,11 @@ class Router : public Command {
         {"--grpc-port", &grpc_port_, "Port for gRPC; 0 takes a free one", {}, 0, 65535},
         {"--api-keys", &api_keys_, "File of `KEY TENANT [admin]` lines; with it, calls need a key"},
         {"--max-requests", &max_requests_, "Requests in flight before more are refused", {}, 1},
+        {"--max-flight-mib", &max_flight_mib_, "MiB that large requests may hold in all", {}, 1},
         {"--max-waiting", &max_waiting_, "Further prompts that may wait while all groups are full"},
         {"--max-wait-seconds", &max_wait_seconds_, "How long one of those may wait", {}, 0.01, 1e6},
+        {"--media-host", &media_hosts_, "HOST or HOST:PORT to fetch pictures from. Repeatable"},
+        {"--media-seconds", &media_seconds_, "How long a request's URLs may take", {}, 0.01, 3600},
         {"--max-connection-age",
          &connection_seconds_,
          "Seconds before a gRPC client is asked to reconnect; 0 for never",
@@ -73,10 +76,15 @@ class Router : public Command {
         .api_keys = api_keys_,
         .transfers = !no_transfers_,
         .max_requests = max_requests_,
+        .max_flight_mebibytes = max_flight_mib_,
         .max_waiting = max_waiting_,
         .max_wait = absl::Seconds(max_wait_seconds_),
         .drain_limit = absl::Seconds(drain_seconds_),
+        .media_limit = absl::Seconds(media_seconds_),
     };
+    const absl::StatusOr<HostList> hosts = HostList::Parse(media_hosts_);
+    if (!hosts.ok()) return UsageError(absl::StrCat("--media-host: ", hosts.status().message()));
+    options.media_hosts = *hosts;
     ASSIGN_OR_RETURN(options.discovery.workers, ParseAddresses("--worker", workers_));
     ASSIGN_OR_RETURN(options.discovery.names, ParseAddresses("--discover", names_));
     if (policy_ == "round-robin") options.policy = router::Policy::kRoundRobin;
@@ -96,8 +104,11 @@ class Router : public Command {
   std::string api_keys_;
   bool no_transfers_ = false;
   int max_requests_ = 1024;
+  int max_flight_mib_ = 512;
   int max_waiting_ = 1024;
   double max_wait_seconds_ = 300;
+  std::vector<std::string> media_hosts_;
+  double media_seconds_ = 30;
   double connection_seconds_ = 300;
   double drain_seconds_ = 30;
 };

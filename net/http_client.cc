@@ -35,6 +35,13 @@ size_t OnBody(char* bytes, size_t /*one*/, size_t size, void* argument) {
   return transfer.status.ok() ? size : CURL_WRITEFUNC_ERROR;
 }
 
+int OnProgress(void* argument, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+  Transfer& transfer = *static_cast<Transfer*>(argument);
+  if (!transfer.fetch.cancelled()) return 0;
+  transfer.status = absl::CancelledError("the transfer was cancelled");
+  return 1;
+}
+
 // Trusts every bundle that a variable names, or else the system's. The path built into libcurl
 // need not exist where the program has been copied to.
 absl::Status SetCertificates(CURL* handle) {
@@ -125,8 +132,14 @@ absl::StatusOr<HttpReply> HttpClient::Fetch(const HttpFetch& fetch) {
   curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, OnBody);
   curl_easy_setopt(handle, CURLOPT_WRITEDATA, &transfer);
   curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, detail.data());
+  if (fetch.cancelled) {
+    curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, OnProgress);
+    curl_easy_setopt(handle, CURLOPT_XFERINFODATA, &transfer);
+    curl_easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);
+  }
   const CURLcode code = curl_easy_perform(handle);
   curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, nullptr);
+  curl_easy_setopt(handle, CURLOPT_NOPROGRESS, 1L);
   RETURN_IF_ERROR(transfer.status);
   if (code != CURLE_OK) return TransferError(code, detail.data());
 

@@ -31,6 +31,8 @@ struct HttpFetch {
   // Takes each piece of a successful answer's body; an error ends the transfer and is returned. If
   // null, the request is HEAD.
   std::function<absl::Status(int status, std::string_view bytes)> on_body;
+  // If not null, it is asked at least once a second, and ends the transfer as Cancelled.
+  std::function<bool()> cancelled;
 };
 
 // Makes one request at a time, reusing connections, under the standard proxy and certificate

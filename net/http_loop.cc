@@ -38,6 +38,9 @@ using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Execut
 
 // Closing a socket that has unread input resets it, and the client may lose the answer.
 constexpr absl::Duration kLinger = absl::Seconds(5);
+// While this many times the largest body is arriving, only small requests are taken.
+constexpr int kArrivingBodies = 8;
+constexpr int64_t kSmallBodyBytes = 1 << 20;
 
 class Connection;
 
@@ -52,6 +55,7 @@ struct Shared {
   HttpServerOptions options;
   HttpHandler handler;
   std::set<std::shared_ptr<Connection>> connections;
+  int64_t arriving_bytes = 0;
   bool draining = false;
   absl::Notification drained;
 };
@@ -120,6 +124,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Close() {
     if (stage_ == Stage::kClosed) return;
     stage_ = Stage::kClosed;
+    NoteArriving(0);
     const auto self = shared_from_this();
     error_code ignored;
     std::ignore = socket_.close(ignored);
@@ -178,11 +183,20 @@ class Connection : public std::enable_shared_from_this<Connection> {
       if (error == http::error::need_more && input_.size() <= options().max_header_bytes) return;
       if (error) return RefuseInput(error);
       if (parser_->is_done()) return Dispatch();
+      NoteArriving(std::ssize(parser_->get().body()));
+      if (arriving_bytes_ > kSmallBodyBytes &&
+          shared_->arriving_bytes > kArrivingBodies * options().max_body_bytes) {
+        return Refuse(429, "too many large requests are arriving; retry later");
+      }
       if (!had_header && parser_->is_header_done() &&
           absl::EqualsIgnoreCase(parser_->get()[http::field::expect], "100-continue")) {
         Queue("HTTP/1.1 100 Continue\r\n\r\n");
       }
     }
+  }
+
+  void NoteArriving(int64_t bytes) {
+    shared_->arriving_bytes += bytes - std::exchange(arriving_bytes_, bytes);
   }
 
   void RefuseInput(error_code error) {
@@ -196,7 +210,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void Refuse(int status, std::string_view message) {
-    if (std::exchange(stage_, Stage::kHandling) == Stage::kReceiving) NotePath();
+    if (std::exchange(stage_, Stage::kHandling) == Stage::kReceiving) {
+      NotePath();
+      std::string().swap(parser_->get().body());
+      NoteArriving(0);
+    }
     framing_.keep_alive = false;
     const HttpError error = MakeHttpError(options(), status, message, path_);
     Send(error.head, error.body);
@@ -211,6 +229,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     stage_ = Stage::kHandling;
     Disarm();
     NotePath();
+    NoteArriving(0);
     auto message = parser_->release();
     framing_ = {.keep_alive = message.keep_alive(),
                 .head_only = message.method() == http::verb::head,
@@ -290,6 +309,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Timer timer_;
   Stage stage_ = Stage::kIdle;
   bool reading_ = false;
+  int64_t arriving_bytes_ = 0;
   std::array<char, 16 << 10> buffer_{};
   std::string input_;
   std::optional<http::request_parser<http::string_body>> parser_;

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <future>
 #include <stdexcept>
@@ -49,6 +50,11 @@ class Peer {
       text.append(block.data(), size);
     }
     return text;
+  }
+
+  bool HasInput() const {
+    char byte = 0;
+    return recv(socket_.get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
   }
 
   void Close() { socket_ = FileDescriptor(); }
@@ -112,6 +118,22 @@ TEST_F(HttpServerTest, InvitesTheBodyOfARequestThatAsks) {
   EXPECT_EQ(peer.Read("\r\n\r\n"), "HTTP/1.1 100 Continue\r\n\r\n");
   const std::string body(300000, 'x');
   EXPECT_TRUE(peer.Send(body).Read(">").ends_with("|" + body + ">"));
+}
+
+TEST_F(HttpServerTest, BoundsTheBodiesThatAreArriving) {
+  Start({.max_body_bytes = 2 << 20});
+  const std::string all_but_a_byte =
+      "POST /echo HTTP/1.1\r\nConnection: close\r\nContent-Length: 2000001\r\n\r\n" +
+      std::string(2'000'000, 'x');
+  std::vector<Peer> peers;
+  peers.reserve(12);
+  while (peers.size() < 12) peers.emplace_back(server_->port()).Send(all_but_a_byte);
+  while (std::ranges::none_of(peers, &Peer::HasInput)) usleep(1000);
+  EXPECT_HAS(std::ranges::find_if(peers, &Peer::HasInput)->Read(), "HTTP/1.1 429");
+  EXPECT_HAS(Peer(server_->port()).Send("GET /echo HTTP/1.1\r\n\r\n").Read(">"), "200 OK");
+
+  peers.clear();
+  while (!Peer(server_->port()).Send(all_but_a_byte).Send("x").Read().ends_with("x>")) usleep(1000);
 }
 
 TEST_F(HttpServerTest, RefusesWithTheRightStatusAndGoesOn) {

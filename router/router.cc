@@ -68,7 +68,8 @@ absl::Status RunRouter(const RouterOptions& options) {
                .seed = absl::Uniform<uint64_t>(absl::BitGen())});
   Metrics metrics;
   History history;
-  Relay relay(fleet, metrics, *keys, options.max_requests, {options.max_waiting, options.max_wait});
+  Relay relay(fleet, metrics, *keys, options.max_requests, options.max_flight_mebibytes,
+              {options.max_waiting, options.max_wait}, {options.media_hosts, options.media_limit});
   const auto inference = MakeInferenceService(relay, fleet);
   const auto cache = MakeCacheService(relay, fleet);
   const auto admin = MakeAdminService(*keys, fleet);
@@ -85,7 +86,7 @@ absl::Status RunRouter(const RouterOptions& options) {
                                      {inference.get(), cache.get(), admin.get(), snapshots.get()}));
   ASSIGN_OR_RETURN(const auto http, HttpServer::Start({.host = options.host,
                                                        .port = options.http_port,
-                                                       .max_body_bytes = kMaxRequestBytes,
+                                                       .max_body_bytes = kMaxBodyBytes,
                                                        .json_error = ServerErrorJson},
                                                       std::move(routes)));
   fleet.OnReadiness([&](bool ready) {

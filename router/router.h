@@ -5,6 +5,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "net/host_list.h"
 #include "router/fleet/discovery.h"
 #include "router/policy/route.h"
 
@@ -19,10 +20,13 @@ struct RouterOptions {
   std::string api_keys;   // A path. Empty: no key is needed.
   bool transfers = true;  // Whether groups are told to copy prefixes from one another.
   int max_requests = 0;
+  int max_flight_mebibytes = 0;
   int max_waiting = 0;
   absl::Duration max_wait;
   absl::Duration max_connection_age = absl::InfiniteDuration();
   absl::Duration drain_limit;
+  HostList media_hosts;
+  absl::Duration media_limit;  // For fetching the URLs of one request.
 };
 
 // Serves until the process is asked to stop. Then it turns unready, refuses new requests and gives

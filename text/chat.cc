@@ -1,5 +1,6 @@
 #include "text/chat.h"
 
+#include <algorithm>
 #include <string_view>
 #include <utility>
 
@@ -7,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "text/chat_input.h"
+#include "text/chat_media.h"
 #include "text/jinja/template.h"
 #include "text/traced_string.h"
 #include "text/unicode.h"
@@ -52,7 +54,8 @@ std::vector<Span> ToSpans(const TracedString& text, const Origins& origins) {
 struct ChatTemplate::Compiled {
   absl::StatusOr<std::vector<Span>> Render(std::span<const ChatMessage> messages,
                                            const ChatOptions& options, CallFormat format) const {
-    ASSIGN_OR_RETURN(ChatInput input, ToChatInput(messages, options, format, takes_system_message));
+    ASSIGN_OR_RETURN(ChatInput input,
+                     ToChatInput(messages, options, format, form, takes_system_message));
     for (const auto& [name, value] : constants) {
       if (jinja::FindIn(input.variables, name) == nullptr)
         input.variables.emplace_back(name, value);
@@ -71,6 +74,14 @@ struct ChatTemplate::Compiled {
       for (const Span& span : *spans) text += span.text;
     }
     return text;
+  }
+
+  // A template that takes only strings fails on a list of parts, or prints the list.
+  void FindWhetherItTakesParts() {
+    form.parts = true;
+    const std::string text = Try({{"user", "The probe speaks"}});
+    form.parts = absl::StrContains(text, "The probe speaks") &&
+                 !absl::StrContains(text, "'type'") && !absl::StrContains(text, "\"type\"");
   }
 
   // By how it writes a call, which is how the model was taught to.
@@ -98,14 +109,24 @@ struct ChatTemplate::Compiled {
 
   jinja::Template program;
   jinja::Record constants;
+  ContentForm form;
   bool takes_system_message = true;
 };
 
 ChatTemplate::ChatTemplate(const TextFiles& files, std::shared_ptr<const Tokenizer> tokenizer)
-    : tokenizer_(std::move(tokenizer)) {
+    : tokenizer_(std::move(tokenizer)), placeholders_(files.placeholders) {
   jinja::Record constants = {{"documents", Value(nullptr)}};
   for (const auto& [name, text] : tokenizer_->named_tokens()) {
     constants.emplace_back(name, TracedString(text));
+  }
+  ContentForm form;
+  if (placeholders_.image) {
+    form.image = tokenizer_->TokenBytes(*placeholders_.image);
+    constants.emplace_back("image_token", TracedString(form.image));
+  }
+  if (placeholders_.video) {
+    form.video = tokenizer_->TokenBytes(*placeholders_.video);
+    constants.emplace_back("video_token", TracedString(form.video));
   }
   std::string_view source = files.chat_template;
   if (source.empty()) {
@@ -116,7 +137,8 @@ ChatTemplate::ChatTemplate(const TextFiles& files, std::shared_ptr<const Tokeniz
   }
   absl::StatusOr<jinja::Template> program = jinja::Template::Parse(source);
   if (program.ok()) {
-    Compiled compiled = {*std::move(program), std::move(constants)};
+    Compiled compiled = {*std::move(program), std::move(constants), std::move(form)};
+    if (placeholders_.image) compiled.FindWhetherItTakesParts();
     compiled.takes_system_message = absl::StrContains(
         compiled.Try({{"system", "The probe's rule"}, {"user", "Hello"}}), "probe's rule");
     call_format_ = compiled.FindCallFormat();
@@ -136,8 +158,25 @@ absl::StatusOr<RenderedChat> ChatTemplate::Render(std::span<const ChatMessage> m
 
   RenderedChat chat;
   ASSIGN_OR_RETURN(chat.spans, compiled_->Render(messages, options, call_format_));
-  ASSIGN_OR_RETURN(chat.tokens, tokenizer_->EncodeSpans(chat.spans, memo));
+  ASSIGN_OR_RETURN(chat.tokens, Encode(chat.spans, memo));
+  if (placeholders_.image) {
+    ASSIGN_OR_RETURN(chat.media, MatchMedia(messages, chat, placeholders_));
+  }
   return chat;
+}
+
+absl::StatusOr<std::vector<int32_t>> ChatTemplate::Encode(std::span<Span> spans,
+                                                          const TokenMemo* memo) const {
+  ASSIGN_OR_RETURN(std::vector<int32_t> tokens, tokenizer_->EncodeSpans(spans, memo));
+  const std::span<const int32_t> start = tokenizer_->start_tokens();
+  if (!placeholders_.image || std::ranges::mismatch(start, tokens).in1 == start.end())
+    return tokens;
+  tokens.insert(tokens.begin(), start.begin(), start.end());
+  for (Span& span : spans) {
+    span.token_begin += static_cast<int>(start.size());
+    span.token_end += static_cast<int>(start.size());
+  }
+  return tokens;
 }
 
 }  // namespace pando

@@ -41,6 +41,8 @@ struct ChatMessage {
   std::vector<ToolCall> tool_calls;  // Of an assistant.
   std::string tool_call_id;          // Of the role "tool".
   std::vector<ChatMedia> media;      // In order.
+  // Where in the content a client's parts of text begin, in order, for a template that takes parts.
+  std::vector<size_t> breaks;
 };
 
 struct ChatOptions {
@@ -76,10 +78,15 @@ class ChatTemplate {
   const absl::Status& status() const { return status_; }
 
   // InvalidArgument if there is no message, or if the template raises an error (with the
-  // template's own words), fails on these messages or exceeds its limits.
+  // template's own words), fails on these messages, exceeds its limits, or does not write each
+  // picture and clip once. The model must take their kinds.
   absl::StatusOr<RenderedChat> Render(std::span<const ChatMessage> messages,
                                       const ChatOptions& options = {},
                                       const TokenMemo* memo = nullptr) const;
+
+  // The tokens of spans that Render gave, to which more may have been added. As the processor of a
+  // model that takes pictures does, it adds the start token if the template wrote none.
+  absl::StatusOr<std::vector<int32_t>> Encode(std::span<Span> spans, const TokenMemo* memo) const;
 
   CallFormat call_format() const { return call_format_; }
 
@@ -91,6 +98,7 @@ class ChatTemplate {
   struct Compiled;
 
   std::shared_ptr<const Tokenizer> tokenizer_;
+  Placeholders placeholders_;
   std::shared_ptr<const Compiled> compiled_;
   absl::Status status_;
   CallFormat call_format_ = CallFormat::kPlain;

@@ -42,6 +42,26 @@ bool IsText(const ChatMessage& message) {
          std::ranges::all_of(message.tool_calls, is_text);
 }
 
+absl::Status CheckOffsets(const ChatMessage& message, size_t index) {
+  const std::string_view content = message.content;
+  size_t earliest = 0;
+  for (size_t i = 0; i < message.media.size(); ++i) {
+    const size_t offset = message.media[i].offset;
+    const char* problem = nullptr;
+    if (offset < earliest) problem = "is before that of the one before it";
+    if (offset > content.size()) problem = "is past the end of the content";
+    if (offset < content.size() && (content[offset] & 0xC0) == 0x80) {
+      problem = "is inside a character; it counts bytes of UTF-8";
+    }
+    if (problem != nullptr) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("messages[", index, "].media[", i, "].offset ", problem));
+    }
+    earliest = offset;
+  }
+  return absl::OkStatus();
+}
+
 // As Python's json.loads reads it.
 Value ToValue(const JsonNode& json, int origin) {
   if (json.is_null()) return nullptr;
@@ -91,11 +111,40 @@ Value ToCall(const ToolCall& call, int origin, CallFormat format) {
                   ToDict({{"name", TracedString(call.name, origin)}, {"arguments", arguments}})}});
 }
 
-Value ToMessage(Turn turn, CallFormat format) {
+// Content as transformers' processors give it to a template.
+Value ToParts(const TracedString& content, std::span<const ChatMessage> messages,
+              const Origins& origins) {
+  Collection parts;
+  size_t text_begin = 0;
+  const auto add_text = [&](size_t end) {
+    parts.Add(ToDict({{"type", TracedString("text")}, {"text", content.Slice(text_begin, end)}}));
+  };
+  size_t begin = 0;
+  for (const auto [end, origin] : content.runs()) {
+    const Span source = origins[origin];
+    if (source.media >= 0 || origin == kBreakOrigin) {
+      if (begin > text_begin) add_text(begin);
+      text_begin = end;
+    }
+    if (source.media >= 0) {
+      const Media::Kind kind = messages[source.message].media[source.media].media.kind;
+      Collection part(Value::Kind::kDict);
+      part.SetNew(TracedString("type"),
+                  TracedString(kind == Media::Kind::kImage ? "image" : "video"));
+      part.set_origin(origin);
+      parts.Add(std::move(part));
+    }
+    begin = end;
+  }
+  if (content.size() > text_begin || content.empty()) add_text(content.size());
+  return parts;
+}
+
+Value ToMessage(const Turn& turn, Value content, CallFormat format) {
   const bool known_role = std::ranges::count(kKnownRoles, turn.role) > 0;
   Record record;
   record.emplace_back("role", TracedString(turn.role, known_role ? Span::kTemplate : turn.origin));
-  record.emplace_back("content", std::move(turn.content));
+  record.emplace_back("content", std::move(content));
   if (turn.name != nullptr) record.emplace_back("name", TracedString(*turn.name, turn.origin));
   if (!turn.calls.empty()) {
     Collection calls;
@@ -129,16 +178,17 @@ absl::Status AddVariables(std::string_view text, ChatInput& input) {
 
 absl::StatusOr<ChatInput> ToChatInput(std::span<const ChatMessage> messages,
                                       const ChatOptions& options, CallFormat format,
-                                      bool takes_system_message) try {
+                                      const ContentForm& form, bool takes_system_message) try {
   bool uses_tools = !options.tools.empty();
   for (size_t i = 0; i < messages.size(); ++i) {
     if (!IsText(messages[i])) {
       return absl::InvalidArgumentError(absl::StrCat("messages[", i, "] is not valid UTF-8"));
     }
+    RETURN_IF_ERROR(CheckOffsets(messages[i], i));
     uses_tools |= !messages[i].tool_calls.empty() || !messages[i].tool_call_id.empty();
   }
   ChatInput input;
-  std::vector<Turn> turns = ToTurns(messages, options, input.origins);
+  std::vector<Turn> turns = ToTurns(messages, options, form, input.origins);
   if (options.continue_final_message) turns.back().content.Append(kOpenEnd, kOpenEndOrigin);
   if (format == CallFormat::kLlama) turns = SeparateCalls(std::move(turns));
   if (format == CallFormat::kPlain && uses_tools) turns = SpellOutCalls(std::move(turns));
@@ -157,7 +207,11 @@ absl::StatusOr<ChatInput> ToChatInput(std::span<const ChatMessage> messages,
   if (!lines.empty()) DescribeTools(lines, takes_system_message, turns);
 
   Collection list;
-  for (Turn& turn : turns) list.Add(ToMessage(std::move(turn), format));
+  for (Turn& turn : turns) {
+    Value content =
+        form.parts ? ToParts(turn.content, messages, input.origins) : std::move(turn.content);
+    list.Add(ToMessage(turn, std::move(content), format));
+  }
   input.variables = {
       {"messages", std::move(list)},
       {"tools", tools.items().empty() ? Value(nullptr) : Value(tools)},

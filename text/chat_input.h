@@ -23,10 +23,11 @@ struct ChatInput {
   Origins origins;
 };
 
-// InvalidArgument names what is not UTF-8, is not JSON or is too large for a template.
+// InvalidArgument names what is not UTF-8, is not JSON, is misplaced or is too large for a
+// template.
 absl::StatusOr<ChatInput> ToChatInput(std::span<const ChatMessage> messages,
                                       const ChatOptions& options, CallFormat format,
-                                      bool takes_system_message);
+                                      const ContentForm& form, bool takes_system_message);
 
 }  // namespace pando
 

@@ -89,15 +89,19 @@ absl::StatusOr<std::string> ReadUsersTemplate(const std::string& path) {
   return source;
 }
 
+// That of tokenizer_config.json comes last for a model that takes pictures, since it is the
+// language model's own.
 absl::StatusOr<std::string> ReadCheckpointsTemplate(const std::string& folder, const Json& config) {
   if (const std::string path = folder + "/chat_template.jinja"; FileExists(path)) {
     return ReadText(path);
   }
   ASSIGN_OR_RETURN(std::string source, TemplateIn(config, folder + "/tokenizer_config.json"));
-  if (!source.empty()) return source;
+  ASSIGN_OR_RETURN(const Json model, ReadObjectIfAny(folder + "/config.json"));
+  if (!source.empty() && !model.contains("vision_config")) return source;
   const std::string path = folder + "/chat_template.json";
   ASSIGN_OR_RETURN(const Json object, ReadObjectIfAny(path));
-  return TemplateIn(object, path);
+  ASSIGN_OR_RETURN(std::string processors, TemplateIn(object, path));
+  return processors.empty() ? std::move(source) : std::move(processors);
 }
 
 // tokenizer_config.json, with the tokens that it leaves to other files.

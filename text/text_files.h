@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "text/placeholders.h"
 
 namespace pando {
 
@@ -13,6 +14,7 @@ struct TextFiles {
   std::string tokenizer;         // tokenizer.json.
   std::string tokenizer_config;  // tokenizer_config.json, with special_tokens_map.json merged in.
   std::string chat_template;     // Jinja source, from whichever file held it.
+  Placeholders placeholders;     // Set by a router, from the files of the model's processor.
 };
 
 struct TextFileOptions {

@@ -1,5 +1,7 @@
 #include "text/tokenizer.h"
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
@@ -25,6 +27,18 @@ TokenizerSpec ByteTokenizerSpec() {
   spec.start_tokens = {spec.added_tokens[0].id};
   spec.eos_token = spec.added_tokens[1].id;
   return spec;
+}
+
+void MakePlaceholder(std::optional<int32_t> id, std::string_view spelling, TokenizerSpec& spec) {
+  if (!id) return;
+  auto token = std::ranges::find(spec.added_tokens, *id, &AddedToken::id);
+  if (token == spec.added_tokens.end()) {
+    token = spec.added_tokens.insert(token, {*id, std::string(spelling)});
+    if (*id >= std::ssize(spec.token_bytes)) spec.token_bytes.resize(*id + 1);
+    spec.token_bytes[*id] = spelling;
+  }
+  token->special = true;
+  if (*id < std::ssize(spec.bpe.vocabulary)) spec.bpe.vocabulary[*id] = "";
 }
 
 TracedString Prepend(std::string_view prefix, const TracedString& text) {
@@ -205,6 +219,8 @@ absl::StatusOr<std::shared_ptr<const Tokenizer>> Tokenizer::Create(const TextFil
   ASSIGN_OR_RETURN(TokenizerSpec spec, files.tokenizer.empty()
                                            ? absl::StatusOr<TokenizerSpec>(ByteTokenizerSpec())
                                            : ReadTokenizerSpec(files));
+  MakePlaceholder(files.placeholders.image, "<image>", spec);
+  MakePlaceholder(files.placeholders.video, "<video>", spec);
   auto parts = std::make_unique<Parts>(std::move(spec));
   for (const SplitRule& rule : parts->spec.splits) {
     absl::StatusOr<Splitter> splitter = Splitter::Create(rule);

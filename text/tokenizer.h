@@ -32,8 +32,9 @@ struct Span {
   int tool = -1;  // The index of the tool that the text came from, if it did.
   // Which part of the message's content it is from, as ChatOptions::cuts divides that. -1 if none.
   int part = -1;
+  int media = -1;  // Which of the message's media the template wrote this for, if any.
 
-  bool is_content() const { return message != kTemplate; }
+  bool is_content() const { return message != kTemplate && media < 0; }
 };
 
 struct DecodeOptions {
@@ -49,7 +50,8 @@ struct DecodeOptions {
 class Tokenizer {
  public:
   // Names whatever in the files is malformed or unsupported. If `files.tokenizer` is empty, ids
-  // 0 to 255 are the bytes, 256 is the start token <s> and 257 is the end token </s>.
+  // 0 to 255 are the bytes, 256 is the start token <s> and 257 is the end token </s>. A placeholder
+  // is special, whatever the files say, and is spelled <image> or <video> if they lack it.
   static absl::StatusOr<std::shared_ptr<const Tokenizer>> Create(const TextFiles& files);
   ~Tokenizer();
 

@@ -27,10 +27,34 @@ void AppendCall(const ToolCall& call, int origin, TracedString& text) {
   text.Append(call.arguments.empty() ? "{}}\n</tool_call>" : "}\n</tool_call>");
 }
 
+// `text` is the content of `message`, which is number `index`.
+TracedString WithMedia(const TracedString& text, const ChatMessage& message, int index,
+                       const ContentForm& form, Origins& origins) {
+  TracedString content;
+  size_t done = 0;
+  auto next_break = form.parts ? message.breaks.begin() : message.breaks.end();
+  const auto append_up_to = [&](size_t end) {
+    for (; next_break != message.breaks.end() && *next_break < end; ++next_break) {
+      if (*next_break <= done) continue;
+      content.Append(text, std::exchange(done, *next_break), *next_break);
+      content.Append(" ", kBreakOrigin);
+    }
+    content.Append(text, std::exchange(done, end), end);
+  };
+  for (int i = 0; i < std::ssize(message.media); ++i) {
+    const auto& [offset, media] = message.media[i];
+    append_up_to(offset);
+    content.Append((media.kind == Media::Kind::kImage ? form.image : form.video) + "\n",
+                   origins.Add({.message = index, .media = i}));
+  }
+  append_up_to(text.size());
+  return content;
+}
+
 }  // namespace
 
 std::vector<Turn> ToTurns(std::span<const ChatMessage> messages, const ChatOptions& options,
-                          Origins& origins) {
+                          const ContentForm& form, Origins& origins) {
   std::vector<Turn> turns;
   auto cut = options.cuts.begin();
   for (int i = 0; i < std::ssize(messages); ++i) {
@@ -49,6 +73,9 @@ std::vector<Turn> ToTurns(std::span<const ChatMessage> messages, const ChatOptio
     };
     for (; cut != options.cuts.end() && cut->first == i; ++cut) append_up_to(cut->second);
     append_up_to(message.content.size());
+    if (form.parts || !message.media.empty()) {
+      turn.content = WithMedia(turn.content, message, i, form, origins);
+    }
   }
   return turns;
 }

@@ -27,6 +27,16 @@ class Origins {
   std::vector<Span> sources_;
 };
 
+// How a template takes the content of a message.
+struct ContentForm {
+  bool parts = false;  // As a list of texts, pictures and clips, and not as one string.
+  std::string image;   // The placeholders' spellings.
+  std::string video;
+};
+
+// Of a filler between two parts of text, which no template is given.
+inline constexpr int kBreakOrigin = -3;
+
 // It points into the messages.
 struct Turn {
   std::string_view role;
@@ -37,9 +47,9 @@ struct Turn {
   std::string_view call_id;
 };
 
-// One for each message.
+// One for each message. A picture or clip becomes its placeholder and a line break.
 std::vector<Turn> ToTurns(std::span<const ChatMessage> messages, const ChatOptions& options,
-                          Origins& origins);
+                          const ContentForm& form, Origins& origins);
 
 // Gives each call a turn of its own, followed by its result.
 std::vector<Turn> SeparateCalls(std::vector<Turn> turns);

@@ -20,16 +20,16 @@ absl::StatusOr<Identity> TextCache::Identify(WorkerClient& client) {
   }
 
   TextFiles files;
-  ASSIGN_OR_RETURN(Description description, client.Describe(known, files));
+  ProcessorFiles processor_files;
+  ASSIGN_OR_RETURN(Description description, client.Describe(known, files, processor_files));
   std::weak_ptr<const ModelText>& entry = texts_[description.limits.fingerprint];
   if (auto text = entry.lock()) return Identity{std::move(description), std::move(text)};
 
-  auto text = ModelText::Create(description.limits, files);
-  files = {};
+  auto text = ModelText::Create(description.limits, std::exchange(files, {}), processor_files);
   malloc_trim(0);  // Parsing a tokenizer takes many times the memory that it keeps.
   if (!text.ok()) {
     return absl::FailedPreconditionError(
-        absl::StrCat("cannot use the group's tokenizer: ", text.status().message()));
+        absl::StrCat("cannot use the group's tokenizer or processor: ", text.status().message()));
   }
   entry = *text;
   return Identity{std::move(description), *std::move(text)};

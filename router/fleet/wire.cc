@@ -1,5 +1,13 @@
 #include "router/fleet/wire.h"
 
+#include <memory>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "router/request/errors.h"
+#include "router/request/media_source.h"
+#include "router/request/validation.h"
+
 namespace pando::router {
 
 Sampling FromWire(const v1::Sampling& wire) {
@@ -52,6 +60,39 @@ void ToWire(const Sampling& sampling, v1::Sampling& wire) {
   if (constraint.choices)
     wire.mutable_choices()->Assign(constraint.choices->begin(), constraint.choices->end());
   if (!constraint.forced_text) wire.set_forced_text(false);
+}
+
+absl::StatusOr<Media> FromWire(const v1::Media& wire) {
+  if (!wire.unknown_fields().empty()) {
+    return FieldError("media",
+                      absl::StrCat("has field number ", wire.unknown_fields().field(0).number(),
+                                   ", which this version of Pando does not know"));
+  }
+  if (!v1::Media::Kind_IsValid(wire.kind())) {
+    return FieldError("media.kind",
+                      absl::StrCat("is ", wire.kind(), ", which is not a known kind"));
+  }
+  const bool is_clip = wire.kind() == v1::Media::KIND_VIDEO;
+  if (wire.has_frames()) {
+    const std::string problem = is_clip ? FramesProblem(wire.frames()) : "is only for a clip";
+    if (!problem.empty()) return FieldError("media.frames", problem);
+  }
+  const Media::Kind kind = is_clip ? Media::Kind::kVideo : Media::Kind::kImage;
+  if (!wire.has_url()) {
+    if (wire.data().empty()) return FieldError("media", "is empty; give its data or url");
+    return Media{kind, std::make_shared<const std::string>(wire.data()), "", wire.frames()};
+  }
+  absl::StatusOr<Media> media = MediaAt(kind, wire.url());
+  if (!media.ok()) return FieldError("media.url", media.status().message());
+  media->frames = wire.frames();
+  return media;
+}
+
+void ToWire(const Media& media, v1::Media& wire) {
+  wire.set_data(*media.bytes);
+  if (media.kind != Media::Kind::kVideo) return;
+  wire.set_kind(v1::Media::KIND_VIDEO);
+  if (media.frames != 0) wire.set_frames(media.frames);
 }
 
 TokenLogprob FromWire(const v1::TokenLogprob& wire) {

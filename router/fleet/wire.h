@@ -1,6 +1,7 @@
 #ifndef PANDO_ROUTER_FLEET_WIRE_H_
 #define PANDO_ROUTER_FLEET_WIRE_H_
 
+#include "absl/status/statusor.h"
 #include "pando/v1/admin.pb.h"
 #include "pando/v1/inference.pb.h"
 #include "router/policy/group_load.h"
@@ -12,6 +13,12 @@ namespace pando::router {
 
 Sampling FromWire(const v1::Sampling& wire);
 void ToWire(const Sampling& sampling, v1::Sampling& wire);
+
+// A client's, less its offset. A data: URL is decoded, and any other is left to be fetched.
+// InvalidArgument names the field.
+absl::StatusOr<Media> FromWire(const v1::Media& wire);
+// `media` has its bytes.
+void ToWire(const Media& media, v1::Media& wire);
 
 TokenLogprob FromWire(const v1::TokenLogprob& wire);
 void ToWire(const TokenLogprob& logprob, v1::TokenLogprob& wire);

@@ -56,6 +56,7 @@ class StreamCall : public grpc::ClientReadReactor<Response> {
  private:
   void OnReadDone(bool ok) override {
     if (!ok) return this->RemoveHold();
+    Request().Swap(&request);  // It has been sent, and may hold pictures.
     on_message(response_, ReadPause(nullptr, [this](void*) { this->StartRead(&response_); }));
   }
 
@@ -109,6 +110,12 @@ Output ReadOutput(const v1::RunResponse& wire) {
   return output;
 }
 
+void WriteSpan(const MediaSpan& span, v1::PlacedMedia& wire) {
+  wire.set_offset(span.offset);
+  wire.set_tokens(span.tokens);
+  wire.set_digest(std::string(span.digest.begin(), span.digest.end()));
+}
+
 void WriteOrder(const RunOrder& order, v1::RunRequest& wire) {
   wire.set_request_id(order.request_id);
   wire.set_fingerprint(order.fingerprint);
@@ -138,6 +145,11 @@ void WriteOrder(const RunOrder& order, v1::RunRequest& wire) {
   wire.mutable_modules()->Assign(order.modules.begin(), order.modules.end());
   wire.set_seen_tokens(order.seen_tokens);
   wire.set_seen_times(order.seen_times);
+  for (size_t i = 0; i < order.media.spans.size(); ++i) {
+    v1::PlacedMedia& entry = *wire.add_media();
+    WriteSpan(order.media.spans[i], entry);
+    ToWire(order.media.files[i], *entry.mutable_media());
+  }
 }
 
 }  // namespace
@@ -160,7 +172,8 @@ WorkerClient::~WorkerClient() = default;
 const std::shared_ptr<grpc::Channel>& WorkerClient::channel() const { return grpc_->channel; }
 
 absl::StatusOr<Description> WorkerClient::Describe(std::span<const uint64_t> known,
-                                                   TextFiles& files) {
+                                                   TextFiles& files,
+                                                   ProcessorFiles& processor_files) {
   UnaryCall<v1::DescribeRequest, v1::DescribeResponse> call(kDescribeLimit);
   call.request.mutable_known_fingerprints()->Assign(known.begin(), known.end());
   const grpc::Status status = grpc_->stub.Describe(&call.context, call.request, &call.response);
@@ -169,6 +182,7 @@ absl::StatusOr<Description> WorkerClient::Describe(std::span<const uint64_t> kno
   v1::TextFiles& text = *wire.mutable_text();
   files = {std::move(*text.mutable_tokenizer()), std::move(*text.mutable_tokenizer_config()),
            std::move(*text.mutable_chat_template())};
+  processor_files = {wire.processor_files().begin(), wire.processor_files().end()};
   return Description{wire.model(),
                      wire.epoch(),
                      {wire.fingerprint(), wire.context_tokens(), wire.vocabulary_size()},
@@ -236,12 +250,13 @@ void WorkerClient::OutlineTree(std::function<void(std::vector<TreeNode>)> done) 
                                    std::move(on_done));
 }
 
-void WorkerClient::FindPrefix(const std::string& cache_namespace, std::span<const int32_t> prompt,
+void WorkerClient::FindPrefix(const std::string& cache_namespace, const EncodedPrompt& prompt,
                               std::function<void(absl::StatusOr<FoundPrefix>)> done) {
   const auto call =
       std::make_shared<UnaryCall<v1::FindPrefixRequest, v1::FindPrefixResponse>>(kQuestionLimit);
   call->request.set_cache_namespace(cache_namespace);
-  call->request.mutable_prompt()->Assign(prompt.begin(), prompt.end());
+  call->request.mutable_prompt()->Assign(prompt.tokens().begin(), prompt.tokens().end());
+  for (const MediaSpan& span : prompt.media.spans) WriteSpan(span, *call->request.add_media());
   auto on_done = [call, done = std::move(done)](const grpc::Status& status) {
     if (!status.ok()) return done(FromGrpcStatus(status));
     const v1::FindPrefixResponse& wire = call->response;

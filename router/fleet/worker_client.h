@@ -73,6 +73,7 @@ struct RunOrder {
   std::vector<std::string> modules;
   int seen_tokens = 0;
   int seen_times = 0;
+  PromptMedia media;
 };
 
 // Why no more of a prompt was cached. Only a router can tell the last two.
@@ -120,8 +121,9 @@ class WorkerClient {
   explicit WorkerClient(const std::string& address);
   ~WorkerClient();
 
-  // Blocks. Leaves `files` empty if the group's fingerprint is one of `known`.
-  absl::StatusOr<Description> Describe(std::span<const uint64_t> known, TextFiles& files);
+  // Blocks. Leaves the files empty if the group's fingerprint is one of `known`.
+  absl::StatusOr<Description> Describe(std::span<const uint64_t> known, TextFiles& files,
+                                       ProcessorFiles& processor_files);
 
   // These return a function that cancels the call, harmless once it has ended. A watch's `on_end`
   // is as a run's, but never OK.
@@ -132,7 +134,7 @@ class WorkerClient {
   void FlushCache(std::function<void(absl::StatusOr<int64_t> dropped_tokens)> done);
   // A group that does not answer has an empty outline.
   void OutlineTree(std::function<void(std::vector<TreeNode>)> done);
-  void FindPrefix(const std::string& cache_namespace, std::span<const int32_t> prompt,
+  void FindPrefix(const std::string& cache_namespace, const EncodedPrompt& prompt,
                   std::function<void(absl::StatusOr<FoundPrefix>)> done);
   void AddLayout(const LayoutOrder& order, std::function<void(absl::Status)> done);
   // Transfer.Warm, of transfer.proto.

@@ -1,5 +1,6 @@
 #include "router/relay/exchange.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "absl/random/random.h"
@@ -9,12 +10,15 @@
 #include "base/status_macros.h"
 #include "net/traceparent.h"
 #include "router/relay/explanation.h"
+#include "router/request/media_source.h"
 
 namespace pando::router {
 namespace {
 
 // So that a long list of prompts does not fill a group's queue by itself.
 constexpr size_t kMaxRunningLegs = 32;
+// Each leg sends a copy of its media, which candidates share and the prompts of a batch may.
+constexpr size_t kMaxRunningMediaBytes = 96 << 20;
 
 std::string NewRequestId() {
   thread_local absl::BitGen random;
@@ -41,8 +45,14 @@ Exchange::Exchange(const Services& services, Call call, std::string tenant,
 }
 
 void Exchange::Start() {
-  if (const absl::Status status = Prepare(); !status.ok()) return Refuse(status);
-  StartLegs();
+  const auto request = std::make_shared<Request>();
+  if (const absl::Status status = Read(*request); !status.ok()) return Refuse(status);
+  const std::shared_ptr<Exchange> self = shared_from_this();
+  services_.fetcher.Fetch(request->model, MediaOf(*request),
+                          std::bind_front(&Exchange::HasFailed, self),
+                          [self, request](const absl::Status& status) {
+                            status.ok() ? self->Begin(std::move(*request)) : self->Refuse(status);
+                          });
 }
 
 void Exchange::Refuse(const absl::Status& reason) {
@@ -61,17 +71,32 @@ void Exchange::Fail(const absl::Status& reason) {
   for (const auto& [prompt, leg] : legs) leg->Cancel();
 }
 
-absl::Status Exchange::Prepare() {
-  ASSIGN_OR_RETURN(Request request, std::exchange(call_.parse, nullptr)());
+bool Exchange::HasFailed() {
+  const absl::MutexLock lock(mutex_);
+  return !failure_.ok();
+}
+
+absl::Status Exchange::Read(Request& request) {
+  ASSIGN_OR_RETURN(request, std::exchange(call_.parse, nullptr)());
   const absl::Status status = Adopt(services_.fleet, tenant_, request);
   const absl::MutexLock lock(mutex_);
   receipt_.model = request.model;
-  RETURN_IF_ERROR(status);
-  receipt_.approximate = !request.layout.empty();
-  job_ = std::make_shared<Job>(services_, std::move(request),
-                               RunOrder{receipt_.request_id, call_.traceparent, call_.deadline});
-  if (!job_->request().stream) answer_ = Answer(job_->size(), job_->request().sampling.n);
-  return absl::OkStatus();
+  receipt_.approximate = status.ok() && !request.layout.empty();
+  return status;
+}
+
+void Exchange::Begin(Request request) {
+  const size_t leg_bytes = MediaBytes(request) / request.prompts.size();
+  {
+    const absl::MutexLock lock(mutex_);
+    max_running_legs_ =
+        std::clamp<size_t>(kMaxRunningMediaBytes / (leg_bytes + 1), 1, kMaxRunningLegs);
+    call_.bytes = std::max(call_.bytes, leg_bytes);
+    job_ = std::make_shared<Job>(services_, std::move(request),
+                                 RunOrder{receipt_.request_id, call_.traceparent, call_.deadline});
+    if (!job_->request().stream) answer_ = Answer(job_->size(), job_->request().sampling.n);
+  }
+  StartLegs();
 }
 
 // Runs on the pool.
@@ -83,7 +108,7 @@ void Exchange::StartLegs() {
       const absl::MutexLock lock(mutex_);
       const bool more = failure_.ok() && started_legs_ < job_->size();
       if (!more && legs_.empty()) break;
-      if (!more || legs_.size() == kMaxRunningLegs) return;
+      if (!more || legs_.size() == max_running_legs_) return;
       const int prompt = started_legs_++;
       leg = legs_[prompt] =
           std::make_shared<Leg>(services_, job_, prompt, call_.bytes,

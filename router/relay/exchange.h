@@ -35,7 +35,9 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   void Fail(const absl::Status& reason);
 
  private:
-  absl::Status Prepare();
+  absl::Status Read(Request& request);
+  void Begin(Request request);
+  bool HasFailed();
   void StartLegs();
   void Receive(const std::string& worker, std::optional<Miss> miss, Output output, ReadPause pause);
   void DeliverNext();
@@ -48,6 +50,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   const std::function<void(Exchange*)> on_ended_;
   const absl::Time arrival_;
   std::shared_ptr<Job> job_;
+  size_t max_running_legs_ = 0;
 
   absl::Mutex mutex_;
   Receipt receipt_;

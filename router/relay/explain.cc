@@ -11,6 +11,7 @@
 #include "router/fleet/gathered.h"
 #include "router/relay/job.h"
 #include "router/request/errors.h"
+#include "router/request/media_source.h"
 
 namespace pando::router {
 namespace {
@@ -26,16 +27,19 @@ struct Inquiry {
 int Cached(const Inquiry& inquiry) {
   const FoundPrefix& found = *inquiry.found;
   return std::min(std::max({found.device_tokens, found.host_tokens, found.disk_tokens}),
-                  inquiry.encoded.prompt->reusable_tokens);
+                  inquiry.encoded.TokensOf(inquiry.encoded.prompt->reusable_tokens));
 }
 
-absl::StatusOr<std::vector<Inquiry>> Plan(Fleet& fleet, Request& request,
-                                          const std::string& tenant) {
+absl::Status Check(Fleet& fleet, const std::string& tenant, Request& request) {
   RETURN_IF_ERROR(Adopt(fleet, tenant, request));
   if (request.prompts.size() > 1) return FieldError("prompt", "must be one prompt, not a list");
   if (!request.layout.empty()) {
     return FieldError("layout", "cannot be explained, since modules are kept apart from prompts");
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Inquiry>> Plan(Fleet& fleet, const Request& request) {
   ASSIGN_OR_RETURN(const auto texts, fleet.ReadyTexts(request.model));
   std::vector<Inquiry> inquiries;
   absl::Status unfit;
@@ -63,11 +67,11 @@ absl::StatusOr<Explanation> Conclude(Replicas& replicas, std::vector<Inquiry> in
   });
   const Inquiry& best = inquiries[0];
   const HashedPrompt& prompt = *best.encoded.prompt;
-  Explanation explanation{
-      .model = best.session->identity.description.model,
-      .prompt_tokens = prompt.size(),
-      .cached_tokens = Cached(best),
-      .miss = replicas.Reconsider(prompt, Cached(best), *best.session, best.found->miss)};
+  Explanation explanation{.model = best.session->identity.description.model,
+                          .prompt_tokens = best.encoded.TokensOf(prompt.size()),
+                          .cached_tokens = Cached(best),
+                          .miss = replicas.Reconsider(prompt, best.encoded.KeysOf(Cached(best)),
+                                                      *best.session, best.found->miss)};
   explanation.Locate(best.encoded.parts);
   for (const Inquiry& inquiry : inquiries) {
     if (Cached(inquiry) > 0)
@@ -77,22 +81,33 @@ absl::StatusOr<Explanation> Conclude(Replicas& replicas, std::vector<Inquiry> in
   return explanation;
 }
 
-}  // namespace
-
-void ExplainPrompt(Fleet& fleet, Request request, const std::string& tenant,
-                   std::function<void(absl::StatusOr<Explanation>)> done) {
-  absl::StatusOr<std::vector<Inquiry>> inquiries = Plan(fleet, request, tenant);
+void Ask(Fleet& fleet, const Request& request,
+         std::function<void(absl::StatusOr<Explanation>)> done) {
+  absl::StatusOr<std::vector<Inquiry>> inquiries = Plan(fleet, request);
   if (!inquiries.ok()) return done(inquiries.status());
   const auto gathered = std::make_shared<Gathered<std::vector<Inquiry>>>(
       *std::move(inquiries),
       [&replicas = fleet.ReplicasOf(request.model), done = std::move(done)](
           std::vector<Inquiry> answered) { done(Conclude(replicas, std::move(answered))); });
   for (Inquiry& inquiry : gathered->value) {
-    inquiry.session->client->FindPrefix(request.cache_salt, inquiry.encoded.prompt->tokens,
+    inquiry.session->client->FindPrefix(request.cache_salt, inquiry.encoded,
                                         [gathered, &inquiry](absl::StatusOr<FoundPrefix> found) {
                                           inquiry.found = std::move(found);
                                         });
   }
+}
+
+}  // namespace
+
+void ExplainPrompt(Relay& relay, Fleet& fleet, Request request, const std::string& tenant,
+                   std::function<bool()> cancelled,
+                   std::function<void(absl::StatusOr<Explanation>)> done) {
+  if (const absl::Status status = Check(fleet, tenant, request); !status.ok()) return done(status);
+  const auto kept = std::make_shared<Request>(std::move(request));
+  relay.FetchMedia(kept->model, MediaOf(*kept), std::move(cancelled),
+                   [&fleet, kept, done = std::move(done)](const absl::Status& status) {
+                     status.ok() ? Ask(fleet, *kept, done) : done(status);
+                   });
 }
 
 }  // namespace pando::router

@@ -73,7 +73,8 @@ void Job::WriteOrder(int prompt, Dispatch& dispatch) {
   if (size() > 1) absl::StrAppend(&order.request_id, "-", prompt);
   order.fingerprint = text.limits().fingerprint;
   order.cache_namespace = request_.cache_salt;
-  order.prompt = encoded.prompt->tokens;
+  order.prompt = encoded.tokens();
+  order.media = encoded.media;
   order.tenant = request_.tenant;
   order.pins = encoded.pins;
   order.layout = request_.layout;

@@ -14,6 +14,7 @@
 #include "absl/time/time.h"
 #include "router/fleet/fleet.h"
 #include "router/fleet/worker_client.h"
+#include "router/relay/media_fetcher.h"
 #include "router/relay/metrics.h"
 #include "router/relay/request_history.h"
 #include "router/relay/text_pool.h"
@@ -30,6 +31,7 @@ struct Services {
   TextPool& pool;
   WaitingRoom& room;
   RequestHistory& history;
+  MediaFetcher& fetcher;
 };
 
 // Validates a request and makes it `tenant`'s: its model becomes a served name, or empty if that

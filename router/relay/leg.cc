@@ -130,25 +130,27 @@ void Leg::Receive(Output output, Miss miss, ReadPause pause) {
 void Leg::Account(const Usage& usage, Miss reported) {
   const Session& session = *dispatch_.assignment.session;
   const Route& route = dispatch_.assignment.route;
-  Miss miss = job_->replicas().Reconsider(*route.prompt, usage.cached_tokens, session, reported);
+  const EncodedPrompt& encoded = *dispatch_.encoded;
+  const int predicted = encoded.TokensOf(route.predicted_cached_tokens);
+  Miss miss = job_->replicas().Reconsider(*route.prompt, encoded.KeysOf(usage.cached_tokens),
+                                          session, reported);
   const bool held_elsewhere =
-      route.best.group != route.group && route.best.tokens > usage.cached_tokens;
+      route.best.group != route.group && encoded.TokensOf(route.best.tokens) > usage.cached_tokens;
   // A group that refused the prompt was left out of `best`, and need not have evicted it.
   const bool holder_refused = retrying_ && miss == Miss::kEvicted && reported != miss;
   if (miss != Miss::kNone && (held_elsewhere || holder_refused)) miss = Miss::kRoutedAway;
   miss_ = miss;
   job_->replicas().RecordHolder(*route.prompt, session);
 
-  services_.fleet.Count(session,
-                        {usage.prompt_tokens, usage.cached_tokens, route.predicted_cached_tokens});
+  services_.fleet.Count(session, {usage.prompt_tokens, usage.cached_tokens, predicted});
   services_.metrics.CountMiss(miss);
   Explanation explanation{.model = job_->request().model,
                           .prompt_tokens = usage.prompt_tokens,
                           .cached_tokens = usage.cached_tokens,
                           .miss = miss,
                           .worker = session.address,
-                          .prediction = Prediction{route.predicted_cached_tokens, route.reason}};
-  explanation.Locate(dispatch_.encoded->parts);
+                          .prediction = Prediction{predicted, route.reason}};
+  explanation.Locate(encoded.parts);
   services_.history.Record(dispatch_.order.request_id, job_->request().tenant,
                            std::move(explanation));
 }

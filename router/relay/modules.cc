@@ -15,6 +15,7 @@
 #include "router/fleet/gathered.h"
 #include "router/relay/job.h"
 #include "router/request/errors.h"
+#include "router/request/validation.h"
 
 namespace pando::router {
 namespace {
@@ -39,9 +40,11 @@ absl::Status Check(const std::vector<PromptModule>& modules) {
                                               " items but must have 1 to ", kMaxModules));
   }
   std::set<std::string_view> names;
+  size_t bytes = 0;
   for (size_t i = 0; i < modules.size(); ++i) {
     const auto& [name, text] = modules[i];
     const std::string field = absl::StrCat("modules[", i, "]");
+    bytes += text.size();
     if (text.empty()) return FieldError(field + ".text", "is empty");
     if (name.size() > kMaxNameBytes) {
       return FieldError(field + ".name", absl::StrCat("is over ", kMaxNameBytes, " bytes"));
@@ -50,7 +53,7 @@ absl::Status Check(const std::vector<PromptModule>& modules) {
       return FieldError(field + ".name", absl::StrCat("repeats \"", Excerpt(name), "\""));
     }
   }
-  return absl::OkStatus();
+  return CheckTextBytes(bytes);
 }
 
 // Of the texts and not the tokens, so that it holds for every tokenizer of the model.
@@ -82,9 +85,9 @@ absl::StatusOr<std::vector<LayoutModule>> Tokenize(const ModelText& text,
     } else {
       ASSIGN_OR_RETURN(next.tokens, tokenizer.EncodeContinuation(modules[i].text));
     }
-    if (next.tokens.empty()) {
-      return FieldError(absl::StrCat("modules[", i, "].text"), "makes no token of its own");
-    }
+    const std::string field = absl::StrCat("modules[", i, "].text");
+    if (next.tokens.empty()) return FieldError(field, "makes no token of its own");
+    RETURN_IF_ERROR(text.CheckNoPlaceholder(field, next.tokens));
     total += std::ssize(next.tokens);
   }
   if (total < text.limits().context_tokens) return tokenized;

@@ -1,5 +1,6 @@
 #include "router/relay/relay.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -7,10 +8,14 @@
 #include "base/format.h"
 #include "base/status_macros.h"
 #include "router/relay/exchange.h"
+#include "router/request/media_source.h"
 #include "router/request/validation.h"
 
 namespace pando::router {
 namespace {
+
+// Requests below this size are bounded by their number alone.
+constexpr size_t kSmallBytes = 64 << 10;
 
 absl::Status ShuttingDown() { return absl::UnavailableError("the router is shutting down"); }
 
@@ -23,12 +28,14 @@ absl::Status Full(int limit) {
 }  // namespace
 
 Relay::Relay(Fleet& fleet, Metrics& metrics, const ApiKeys& keys, int max_requests,
-             const WaitLimits& wait_limits)
+             int max_flight_mebibytes, const WaitLimits& wait_limits, FetchRules fetch_rules)
     : fleet_(fleet),
       metrics_(metrics),
       keys_(keys),
       max_requests_(max_requests),
-      room_(wait_limits, metrics) {
+      budget_(max_flight_mebibytes),
+      room_(wait_limits, metrics),
+      fetcher_(fleet, pool_, budget_, std::move(fetch_rules)) {
   fleet_.OnRoom([this] { room_.Wake(); });
 }
 
@@ -39,13 +46,16 @@ std::function<void()> Relay::Start(Call call) {
   const absl::Time deadline = call.deadline;
   const bool continues = call.continues;
   const absl::StatusOr<Caller> caller = keys_.Authenticate(std::exchange(call.api_key, {}));
+  const auto share = std::make_shared<ByteBudget::Share>(budget_);
   const auto exchange = std::make_shared<Exchange>(
-      Services{fleet_, metrics_, pool_, room_, history_}, std::move(call),
-      caller.ok() ? caller->tenant : "", [this](Exchange* ended) {
+      Services{fleet_, metrics_, pool_, room_, history_, fetcher_}, std::move(call),
+      caller.ok() ? caller->tenant : "", [this, share](Exchange* ended) {
         const absl::MutexLock lock(mutex_);
         running_.erase(ended);
       });
   absl::Status admission = caller.status();
+  // The calls of one piece of work share their bytes.
+  if (admission.ok() && bytes >= kSmallBytes && !continues) admission = share->Grow(bytes);
   if (admission.ok()) {
     const absl::MutexLock lock(mutex_);
     admission = Admit(bytes, continues);
@@ -96,6 +106,29 @@ absl::Status Relay::Post(size_t bytes, std::function<void()> work) {
   return absl::OkStatus();
 }
 
+void Relay::FetchMedia(const std::string& model, std::vector<Media*> media,
+                       std::function<bool()> cancelled, std::function<void(absl::Status)> done) {
+  if (std::ranges::count(media, nullptr, &Media::bytes) == 0) return done(absl::OkStatus());
+  absl::StatusOr<std::shared_ptr<void>> hold = Hold();
+  if (!hold.ok()) return done(hold.status());
+  fetcher_.Fetch(model, std::move(media), std::move(cancelled),
+                 [hold = *std::move(hold), done = std::move(done)](const absl::Status& status) {
+                   done(status);
+                 });
+}
+
+void Relay::Tokenize(Request request, std::function<bool()> cancelled,
+                     std::function<void(absl::StatusOr<std::vector<int32_t>>)> done) {
+  if (const absl::Status size = ValidateSize(request); !size.ok()) return done(size);
+  const auto text = TextOf(request.model);
+  if (!text.ok()) return done(text.status());
+  const auto kept = std::make_shared<Request>(std::move(request));
+  FetchMedia(kept->model, MediaOf(*kept), std::move(cancelled),
+             [kept, text = *text, done = std::move(done)](const absl::Status& status) {
+               status.ok() ? done(text->Tokenize(*kept)) : done(status);
+             });
+}
+
 absl::StatusOr<std::shared_ptr<const ModelText>> Relay::TextOf(const std::string& model) {
   ASSIGN_OR_RETURN(const std::string name, fleet_.ResolveModel(model));
   ASSIGN_OR_RETURN(const auto texts, fleet_.ReadyTexts(name));
@@ -121,17 +154,19 @@ void Relay::Abort() {
     running = running_;
   }
   for (const auto& [key, exchange] : running) exchange->Fail(ShuttingDown());
+  fetcher_.Abort();
 }
 
 absl::Status Relay::Admit(size_t bytes, bool continues) {
   if (continues ? aborted_ : closed_) return ShuttingDown();
-  if (bytes > kMaxRequestBytes) {
+  if (bytes > kMaxBodyBytes) {
     return absl::InvalidArgumentError(
         absl::StrCat("the request has ", WithCommas(static_cast<int64_t>(bytes)),
-                     " bytes but the limit is ", WithCommas(kMaxRequestBytes)));
+                     " bytes but the limit is ", WithCommas(kMaxBodyBytes)));
   }
   if (pool_.HasRoom(bytes)) return absl::OkStatus();
-  return absl::ResourceExhaustedError("the router has too much text to tokenize; retry later");
+  return absl::ResourceExhaustedError(
+      "the router has too many large requests to read; retry later");
 }
 
 }  // namespace pando::router

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
@@ -13,7 +14,9 @@
 #include "absl/time/time.h"
 #include "router/fleet/fleet.h"
 #include "router/relay/api_keys.h"
+#include "router/relay/byte_budget.h"
 #include "router/relay/call.h"
+#include "router/relay/media_fetcher.h"
 #include "router/relay/metrics.h"
 #include "router/relay/request_history.h"
 #include "router/relay/text_pool.h"
@@ -36,7 +39,7 @@ struct Errand {
 class Relay {
  public:
   Relay(Fleet& fleet, Metrics& metrics, const ApiKeys& keys, int max_requests,
-        const WaitLimits& wait_limits);
+        int max_flight_mebibytes, const WaitLimits& wait_limits, FetchRules fetch_rules);
   ~Relay();
 
   // Start and StartErrand check keys themselves. Every other way in must ask here first.
@@ -55,6 +58,14 @@ class Relay {
 
   // For work on a request's text that needs no group. An error means that `work` will not run.
   absl::Status Post(size_t bytes, std::function<void()> work);
+
+  // As MediaFetcher::Fetch, for work other than a call, which fetches its own. Call it on the pool.
+  void FetchMedia(const std::string& model, std::vector<Media*> media,
+                  std::function<bool()> cancelled, std::function<void(absl::Status)> done);
+
+  // The tokens of a request's first prompt. Call it on the pool. The callbacks are as FetchMedia's.
+  void Tokenize(Request request, std::function<bool()> cancelled,
+                std::function<void(absl::StatusOr<std::vector<int32_t>>)> done);
 
   // The tokenizer of one of the model's ready groups.
   absl::StatusOr<std::shared_ptr<const ModelText>> TextOf(const std::string& model);
@@ -75,6 +86,7 @@ class Relay {
   Metrics& metrics_;
   const ApiKeys& keys_;
   const int max_requests_;
+  const ByteBudget budget_;
 
   absl::Mutex mutex_;
   bool closed_ = false;
@@ -85,6 +97,7 @@ class Relay {
   // Last, so that their threads stop first.
   WaitingRoom room_;
   TextPool pool_;
+  MediaFetcher fetcher_;
 };
 
 }  // namespace pando::router

@@ -9,7 +9,7 @@ namespace pando::router {
 namespace {
 
 constexpr size_t kLongBytes = 64 << 10;
-constexpr size_t kMaxQueuedBytes = 64 << 20;
+constexpr size_t kMaxQueuedBytes = 256 << 20;
 
 }  // namespace
 

@@ -7,6 +7,8 @@
 #include "base/format.h"
 #include "base/status_macros.h"
 #include "router/request/errors.h"
+#include "router/request/media_expander.h"
+#include "router/request/media_source.h"
 #include "router/request/prompt_places.h"
 #include "router/request/tool_plan.h"
 #include "router/request/validation.h"
@@ -25,7 +27,7 @@ constexpr int64_t kMaxEchoedTokens = 500'000;
 // Every choice repeats its prompt, and each of its tokens' alternatives.
 absl::Status CheckEchoes(const Sampling& sampling, const std::vector<EncodedPrompt>& prompts) {
   int64_t echoed = 0;
-  for (const EncodedPrompt& each : prompts) echoed += each.prompt->size();
+  for (const EncodedPrompt& each : prompts) echoed += std::ssize(each.tokens());
   echoed *= int64_t{sampling.n} * (1 + sampling.logprobs.value_or(0));
   if (sampling.n == 1 || echoed <= kMaxEchoedTokens) return absl::OkStatus();
   return FieldError("echo", absl::StrCat("would write ", WithCommas(echoed),
@@ -47,16 +49,30 @@ size_t TextBytes(const Prompt& prompt) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const ModelText>> ModelText::Create(const ModelLimits& limits,
-                                                                   const TextFiles& files) {
+absl::StatusOr<std::shared_ptr<const ModelText>> ModelText::Create(
+    const ModelLimits& limits, TextFiles files, const ProcessorFiles& processor_files) {
+  ASSIGN_OR_RETURN(std::shared_ptr<const Processor> processor, Processor::Parse(processor_files));
+  if (processor != nullptr)
+    files.placeholders = {processor->image_token(), processor->video_token()};
+  for (const Media::Kind kind : kMediaKinds) {
+    const std::optional<int32_t> token = files.placeholders.Of(kind);
+    if (token && (*token < 0 || *token >= limits.vocabulary_size)) {
+      return absl::InvalidArgumentError(absl::StrCat("the token for a ", NounOf(kind), " is ",
+                                                     *token, ", which is outside the vocabulary"));
+    }
+  }
   ASSIGN_OR_RETURN(auto tokenizer, Tokenizer::Create(files));
-  return std::make_shared<const ModelText>(limits, files, std::move(tokenizer));
+  return std::make_shared<const ModelText>(limits, files, std::move(tokenizer),
+                                           std::move(processor));
 }
 
 ModelText::ModelText(const ModelLimits& limits, const TextFiles& files,
-                     std::shared_ptr<const Tokenizer> tokenizer)
+                     std::shared_ptr<const Tokenizer> tokenizer,
+                     std::shared_ptr<const Processor> processor)
     : limits_(limits),
       tokenizer_(std::move(tokenizer)),
+      processor_(std::move(processor)),
+      placeholders_(files.placeholders),
       chat_(files, tokenizer_),
       recent_tokens_(std::make_unique<TokenCache>(kTokenCacheBytes)) {
   for (int32_t token = 0; token < tokenizer_->size(); ++token) {
@@ -69,28 +85,29 @@ absl::StatusOr<std::vector<EncodedPrompt>> ModelText::Encode(const Request& requ
     RETURN_IF_ERROR(CheckIds("logit_bias", {&token, 1}));
   }
   for (const Prompt& prompt : request.prompts) RETURN_IF_ERROR(CheckBytes(TextBytes(prompt)));
+  RETURN_IF_ERROR(CheckMedia(request));
 
   const TokenMemo memo(*recent_tokens_, request.cache_salt);
+  MediaExpander expander(processor_.get(), placeholders_, *tokenizer_);
+  if (request.candidates) return EncodeCandidates(request, memo, expander);
   std::vector<EncodedPrompt> encoded;
-  if (request.candidates) {
-    ASSIGN_OR_RETURN(Continuations all, Continue(request, memo));
-    for (std::vector<int32_t>& tokens : all.tokens) {
-      ASSIGN_OR_RETURN(encoded.emplace_back(),
-                       Finish(request, std::move(tokens), all.first_scored));
-      encoded.back().pins = all.pins;
-      for (Pin& pin : encoded.back().pins) pin.tokens = std::min(pin.tokens, all.first_scored);
-    }
-    return encoded;
-  }
-  for (const Prompt& prompt : request.prompts) {
-    ASSIGN_OR_RETURN(encoded.emplace_back(), EncodePrompt(request, prompt, memo));
+  std::span<const Media> media = request.prompt_options.media;
+  const std::vector<int>& counts = request.prompt_options.media_counts;
+  for (size_t i = 0; i < request.prompts.size(); ++i) {
+    const size_t count = counts.empty() ? media.size() : counts[i];
+    ASSIGN_OR_RETURN(encoded.emplace_back(),
+                     EncodePrompt(request, request.prompts[i], media.first(count), memo, expander));
+    media = media.subspan(count);
   }
   if (request.echo) RETURN_IF_ERROR(CheckEchoes(request.sampling, encoded));
   return encoded;
 }
 
 absl::StatusOr<EncodedPrompt> ModelText::EncodePrompt(const Request& request, const Prompt& prompt,
-                                                      const TokenMemo& memo) const {
+                                                      std::span<const Media> media,
+                                                      const TokenMemo& memo,
+                                                      MediaExpander& expander) const {
+  const bool is_chat = std::holds_alternative<std::vector<ChatMessage>>(prompt);
   RenderedChat rendered;
   if (const auto* text = std::get_if<std::string>(&prompt);
       text != nullptr && !request.layout.empty()) {
@@ -109,10 +126,15 @@ absl::StatusOr<EncodedPrompt> ModelText::EncodePrompt(const Request& request, co
     }
     rendered.spans.clear();
   }
+  if (!is_chat) {
+    ASSIGN_OR_RETURN(rendered.media, expander.Match(rendered.tokens, media));
+  }
+  ASSIGN_OR_RETURN(std::vector<MediaSpan> spans, expander.Expand(rendered));
   ASSIGN_OR_RETURN(EncodedPrompt encoded, Finish(request, std::move(rendered.tokens),
+                                                 {std::move(spans), std::move(rendered.media)},
                                                  request.sampling.prompt_logprobs_from));
-  encoded.is_chat = std::holds_alternative<std::vector<ChatMessage>>(prompt);
-  encoded.pins = FindPins(request.breakpoints, rendered.spans, encoded.prompt->size());
+  encoded.is_chat = is_chat;
+  encoded.pins = FindPins(request.breakpoints, rendered.spans, std::ssize(encoded.tokens()));
   encoded.parts = FindParts(rendered.spans);
   if (!request.prompt_options.chat.tools.empty()) {
     ASSIGN_OR_RETURN(ToolPlan plan, PlanTools(request, chat_.call_format(), *tokenizer_));
@@ -136,9 +158,15 @@ absl::StatusOr<RenderedChat> ModelText::Render(const Prompt& prompt, const Promp
   return raw;
 }
 
-absl::StatusOr<std::vector<int32_t>> ModelText::Tokenize(const Prompt& prompt,
-                                                         const PromptOptions& options) const {
-  ASSIGN_OR_RETURN(RenderedChat rendered, Render(prompt, options, nullptr));
+absl::StatusOr<std::vector<int32_t>> ModelText::Tokenize(const Request& request) const {
+  RETURN_IF_ERROR(CheckMedia(request));
+  const PromptOptions& options = request.prompt_options;
+  ASSIGN_OR_RETURN(RenderedChat rendered, Render(request.prompts[0], options, nullptr));
+  MediaExpander expander(processor_.get(), placeholders_, *tokenizer_);
+  if (!options.media.empty()) {
+    ASSIGN_OR_RETURN(rendered.media, expander.Match(rendered.tokens, options.media));
+  }
+  RETURN_IF_ERROR(expander.Expand(rendered).status());
   return std::move(rendered.tokens);
 }
 
@@ -154,25 +182,53 @@ absl::StatusOr<std::string> ModelText::Detokenize(std::span<const int32_t> token
   return tokenizer_->Decode(tokens);
 }
 
-// A candidate can merge with the prompt's last tokens ("The answer is " and "yes"). So each is
-// tokenized together with the prompt, as the model saw such text in training, and all are scored
-// from the first token that any of them changed.
-absl::StatusOr<ModelText::Continuations> ModelText::Continue(const Request& request,
-                                                             const TokenMemo& memo) const {
-  const Prompt& prompt = request.prompts[0];
+absl::StatusOr<std::vector<EncodedPrompt>> ModelText::EncodeCandidates(
+    const Request& request, const TokenMemo& memo, MediaExpander& expander) const {
   const std::vector<std::string>& candidates = *request.candidates;
-  ASSIGN_OR_RETURN(RenderedChat chat, Render(prompt, request.prompt_options, &memo));
-  const std::vector<int32_t>& alone = chat.tokens;
-  RETURN_IF_ERROR(CheckLength(alone.size()));
-  if (const int64_t total = std::ssize(alone) * std::ssize(candidates); total > kMaxScoredTokens) {
+  ASSIGN_OR_RETURN(RenderedChat chat, Render(request.prompts[0], request.prompt_options, &memo));
+  if (!std::holds_alternative<std::vector<ChatMessage>>(request.prompts[0])) {
+    ASSIGN_OR_RETURN(chat.media, expander.Match(chat.tokens, request.prompt_options.media));
+  }
+  RenderedChat whole = chat;
+  RETURN_IF_ERROR(expander.Expand(whole).status());
+  const auto size = static_cast<int>(whole.tokens.size());
+  RETURN_IF_ERROR(CheckLength(size));
+  if (const int64_t total = size * std::ssize(candidates); total > kMaxScoredTokens) {
     return FieldError("candidates",
                       absl::StrCat("times the prompt's tokens is ", WithCommas(total),
                                    " but the limit is ", WithCommas(kMaxScoredTokens)));
   }
   for (const std::string& candidate : candidates) RETURN_IF_ERROR(CheckBytes(candidate.size()));
 
+  const int repeated = size - static_cast<int>(chat.tokens.size());
+  ASSIGN_OR_RETURN(Continuations all, Continue(request, std::move(chat), memo));
+  const int first_scored = all.first_scored + repeated;
+  std::vector<Pin> pins = FindPins(request.breakpoints, whole.spans, size);
+  for (Pin& pin : pins) pin.tokens = std::min(pin.tokens, first_scored);
+  std::vector<EncodedPrompt> encoded;
+  for (std::vector<int32_t>& tokens : all.tokens) {
+    RenderedChat joined = {.tokens = std::move(tokens)};
+    // A raw candidate could spell another placeholder.
+    ASSIGN_OR_RETURN(joined.media, expander.Match(joined.tokens, whole.media));
+    ASSIGN_OR_RETURN(std::vector<MediaSpan> spans, expander.Expand(joined));
+    ASSIGN_OR_RETURN(encoded.emplace_back(),
+                     Finish(request, std::move(joined.tokens),
+                            {std::move(spans), std::move(joined.media)}, first_scored));
+    encoded.back().pins = pins;
+  }
+  return encoded;
+}
+
+// A candidate can merge with the prompt's last tokens ("The answer is " and "yes"). So each is
+// tokenized together with the prompt, as the model saw such text in training, and all are scored
+// from the first token that any of them changed.
+absl::StatusOr<ModelText::Continuations> ModelText::Continue(const Request& request,
+                                                             RenderedChat chat,
+                                                             const TokenMemo& memo) const {
+  const Prompt& prompt = request.prompts[0];
+  const std::vector<std::string>& candidates = *request.candidates;
+  const std::vector<int32_t>& alone = chat.tokens;
   Continuations all{.first_scored = static_cast<int>(alone.size())};
-  all.pins = FindPins(request.breakpoints, chat.spans, all.first_scored);
   const auto* text = std::get_if<std::string>(&prompt);
   const auto* messages = std::get_if<std::vector<ChatMessage>>(&prompt);
   if (text != nullptr || messages != nullptr) {
@@ -183,7 +239,7 @@ absl::StatusOr<ModelText::Continuations> ModelText::Continue(const Request& requ
                        text != nullptr
                            ? tokenizer_->Encode(*text + candidate,
                                                 request.prompt_options.add_special_tokens, &memo)
-                           : tokenizer_->EncodeSpans(chat.spans, &memo));
+                           : chat_.Encode(chat.spans, &memo));
       const auto same = std::ranges::mismatch(alone, joined).in1 - alone.begin();
       all.first_scored =
           std::min({all.first_scored, static_cast<int>(same), static_cast<int>(joined.size()) - 1});
@@ -204,23 +260,60 @@ absl::StatusOr<ModelText::Continuations> ModelText::Continue(const Request& requ
 }
 
 absl::StatusOr<EncodedPrompt> ModelText::Finish(const Request& request, std::vector<int32_t> tokens,
+                                                PromptMedia media,
                                                 std::optional<int> logprobs_from) const {
   RETURN_IF_ERROR(CheckLength(tokens.size()));
   RETURN_IF_ERROR(CheckIds("prompt", tokens));
+  if (logprobs_from > std::ssize(tokens)) {
+    return FieldError("prompt_logprobs_from",
+                      absl::StrCat("is ", WithCommas(*logprobs_from), " but the prompt has ",
+                                   WithCommas(std::ssize(tokens)), " tokens"));
+  }
+  EncodedPrompt encoded{.logprobs_from = logprobs_from, .media = std::move(media)};
+  const int reusable = std::max(0, logprobs_from.value_or(static_cast<int>(tokens.size())) - 1);
+  if (!encoded.media.spans.empty()) {
+    encoded.ids = std::move(tokens);
+    tokens = CacheKeys(encoded.ids, encoded.media.spans);
+  }
   auto prompt =
       std::make_shared<HashedPrompt>(limits_.fingerprint, request.cache_salt, std::move(tokens));
-  if (logprobs_from) {
-    if (*logprobs_from > prompt->size()) {
-      return FieldError("prompt_logprobs_from",
-                        absl::StrCat("is ", WithCommas(*logprobs_from), " but the prompt has ",
-                                     WithCommas(prompt->size()), " tokens"));
-    }
-    prompt->reusable_tokens = std::max(0, *logprobs_from - 1);
-  }
+  prompt->reusable_tokens = encoded.KeysOf(reusable);
   prompt->output_tokens =
       request.sampling.n *
       std::min(request.sampling.max_tokens.value_or(kTypicalOutputTokens), kTypicalOutputTokens);
-  return EncodedPrompt{std::move(prompt), logprobs_from};
+  encoded.prompt = std::move(prompt);
+  return encoded;
+}
+
+std::string_view ModelText::placeholder(Media::Kind kind) const {
+  return tokenizer_->TokenBytes(placeholders_.Of(kind).value_or(-1));
+}
+
+absl::Status ModelText::CheckTakes(Media::Kind kind) const {
+  if (placeholders_.Of(kind)) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("the request has a ", NounOf(kind),
+                                                 " but the model takes only text",
+                                                 placeholders_.image ? " and pictures" : ""));
+}
+
+absl::Status ModelText::CheckMedia(const Request& request) const {
+  for (const Media* media : MediaOf(request)) RETURN_IF_ERROR(CheckTakes(media->kind));
+  if (!request.prompt_options.media.empty() &&
+      std::holds_alternative<std::vector<ChatMessage>>(request.prompts[0])) {
+    return FieldError("media", "is for a raw prompt; with messages, put it in a message");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ModelText::CheckNoPlaceholder(std::string_view field,
+                                           std::span<const int32_t> tokens) const {
+  for (const int32_t token : tokens) {
+    if (const std::optional<Media::Kind> kind = placeholders_.KindOf(token)) {
+      return FieldError(
+          field, absl::StrCat("spells ", placeholder(*kind), " but cannot hold a ", NounOf(*kind)));
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ModelText::CheckIds(std::string_view field, std::span<const int32_t> tokens) const {

@@ -13,7 +13,8 @@ bool Precedes(const Span& span, const Breakpoint& breakpoint, int part) {
   if (span.tool >= 0) return breakpoint.after == After::kMessage || span.tool <= breakpoint.index;
   if (span.message < 0 || breakpoint.after == After::kTool) return false;
   if (span.message != breakpoint.index) return span.message < breakpoint.index;
-  return !breakpoint.bytes || (span.part >= 0 && span.part <= part);
+  if (!breakpoint.bytes) return true;
+  return span.media >= 0 ? span.media < breakpoint.media : span.part >= 0 && span.part <= part;
 }
 
 }  // namespace

@@ -69,6 +69,7 @@ struct Breakpoint {
   int index = 0;                // Of the tool or the message.
   std::optional<size_t> bytes;  // Into the message's content. Unset: all of the message.
   int seconds = 300;
+  int media = 0;  // With `bytes`: how many of the message's media stand before it.
 };
 
 using Prompt = std::variant<std::string, std::vector<int32_t>, std::vector<ChatMessage>>;
@@ -76,8 +77,10 @@ using Prompt = std::variant<std::string, std::vector<int32_t>, std::vector<ChatM
 struct PromptOptions {
   bool add_special_tokens = true;  // For a text.
   ChatOptions chat;                // For messages.
-  // For texts and token ids: one for each placeholder token, through all the prompts in order.
+  // For texts and token ids: one for each placeholder token, in order within each kind.
   std::vector<Media> media;
+  // How many of `media` each prompt takes, in turn. Empty: there is one prompt, or no media.
+  std::vector<int> media_counts;
 };
 
 struct Request {

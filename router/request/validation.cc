@@ -11,17 +11,20 @@
 #include "absl/strings/str_join.h"
 #include "base/format.h"
 #include "base/status_macros.h"
+#include "media/limits.h"
 #include "router/request/errors.h"
+#include "router/request/media_source.h"
 #include "text/json_node.h"
 
 namespace pando::router {
 namespace {
 
-constexpr int kMaxPrompts = 256;
 constexpr int kMaxTools = 512;
 constexpr int kMaxToolNameBytes = 128;
 constexpr int kMaxStops = 64;
 constexpr int kMaxStringBytes = 1024;
+constexpr int kMaxMedia = 256;
+constexpr int64_t kMaxMediaBytes = 48 << 20;
 constexpr int kNoLimit = std::numeric_limits<int>::max();
 
 template <typename T>
@@ -132,15 +135,75 @@ absl::Status ValidateCaching(const Request& request) {
     return request.modules.empty() ? absl::OkStatus() : FieldError("modules", "needs a layout");
   }
   if (!request.breakpoints.empty()) return FieldError("layout", "cannot go with cache breakpoints");
+  if (!MediaOf(request).empty()) return FieldError("layout", "cannot go with pictures or clips");
   if (request.echo || request.candidates || request.sampling.prompt_logprobs_from) {
     return FieldError("layout", "cannot go with echo or the prompt's log-probabilities");
   }
   return absl::OkStatus();
 }
 
+size_t TextBytes(const Request& request) {
+  size_t bytes = 0;
+  const auto add = [&](const auto&... texts) { bytes += (texts.size() + ...); };
+  const auto add_if_set = [&](const std::optional<std::string>& text) {
+    if (text) add(*text);
+  };
+  const auto add_each = [&](const std::optional<std::vector<std::string>>& texts) {
+    if (!texts) return;
+    for (const std::string& text : *texts) bytes += text.size() + 1;
+  };
+  for (const Prompt& prompt : request.prompts) {
+    std::visit(add, prompt);
+    const auto* messages = std::get_if<std::vector<ChatMessage>>(&prompt);
+    if (messages == nullptr) continue;
+    for (const ChatMessage& message : *messages) {
+      add(message.role, message.content, message.tool_call_id);
+      add_if_set(message.name);
+      for (const ToolCall& call : message.tool_calls) add(call.id, call.name, call.arguments);
+    }
+  }
+  for (const Tool& tool : request.prompt_options.chat.tools) {
+    add(tool.name, tool.parameters);
+    add_if_set(tool.description);
+  }
+  add(request.prompt_options.chat.variables, request.layout);
+  const Constraint& constraint = request.sampling.constraint;
+  add_if_set(constraint.regex);
+  add_if_set(constraint.json_schema);
+  add_if_set(constraint.grammar);
+  add_each(constraint.choices);
+  add_each(request.candidates);
+  for (const std::string& name : request.modules) bytes += name.size() + 1;
+  return bytes;
+}
+
 }  // namespace
 
+absl::Status CheckTextBytes(size_t bytes) {
+  if (bytes <= kMaxRequestBytes) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("the request has ", WithCommas(static_cast<int64_t>(bytes)),
+                   " bytes of text but the limit is ", WithCommas(kMaxRequestBytes)));
+}
+
+absl::Status CheckMediaBytes(int64_t bytes) {
+  if (bytes <= kMaxMediaBytes) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("the pictures and clips are over the limit of ",
+                                                 WithCommas(kMaxMediaBytes), " bytes together"));
+}
+
+std::string FramesProblem(int frames) {
+  if (frames >= 1 && frames <= kMaxFrames) return "";
+  return absl::StrCat("is ", frames, " but must be from 1 to ", kMaxFrames);
+}
+
+absl::Status ValidateSize(const Request& request) {
+  RETURN_IF_ERROR(CheckTextBytes(TextBytes(request)));
+  return CheckSize("the request", MediaOf(request).size(), 0, kMaxMedia, "pictures and clips");
+}
+
 absl::Status Validate(const Request& request) {
+  RETURN_IF_ERROR(ValidateSize(request));
   RETURN_IF_ERROR(CheckSize("prompt", request.prompts.size(), 1, kMaxPrompts, "items"));
   const ChatOptions& chat = request.prompt_options.chat;
   if (!std::holds_alternative<std::vector<ChatMessage>>(request.prompts[0])) {

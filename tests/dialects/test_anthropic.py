@@ -253,7 +253,7 @@ PICTURE = {"type": "image", "source": {"type": "base64", "media_type": "image/pn
     [
         ({"system": [text("x", cache_control=PIN)] * 5}, "breakpoints"),
         ({"cache_control": PIN | {"ttl": "2h"}}, "cache_control.ttl"),
-        ({"messages": [{"role": "user", "content": [PICTURE]}]}, 'content[0].type is "image"'),
+        ({"messages": [{"role": "user", "content": [PICTURE]}]}, "content[0].source.data is empty"),
         ({"messages": [{"role": "tool", "content": "x"}]}, "messages[0].role"),
         ({"messages": []}, "messages is empty"),
         ({"messages": [{"role": "user", "content": "x" * 5000}]}, "prompt is too long"),

@@ -217,7 +217,7 @@ PICTURE = {"type": "input_image", "image_url": "data:,"}
         ({"reasoning": {"effort": "high"}}, "reasoning.effort"),
         ({"tools": [{"type": "web_search"}]}, "tools[0].type"),
         ({"input": [{"type": "item_reference", "id": "x"}]}, "input[0].type"),
-        ({"input": [{"role": "user", "content": [PICTURE]}]}, "input[0].content[0].type"),
+        ({"input": [{"role": "user", "content": [PICTURE]}]}, "input[0].content[0].image_url"),
         ({"input": []}, "input"),
         ({"max_output_tokens": -1}, "max_output_tokens"),
         ({"extra_body": {"prompt_cache_options": {"ttl": "1y"}}}, "prompt_cache_options.ttl"),

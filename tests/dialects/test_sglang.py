@@ -4,6 +4,7 @@ import json
 import re
 import uuid
 
+import harness
 import pytest
 
 LETTERS = {"logit_bias": dict.fromkeys(range(ord("a"), ord("z") + 1), 50), "temperature": 0}
@@ -36,6 +37,25 @@ def test_gen_in_roles(sgl, backend, stream):
         assert "".join(state.text_iter()) == state.text()
     assert state["answer"].endswith("Paris")
     assert state.get_meta_info("answer")["finish_reason"] == {"type": "stop", "matched": "."}
+
+
+def test_image(sgl, tmp_path):
+    from vision import checkpoints
+
+    checkpoints.write_checkpoint("llava", tmp_path)
+    checkpoints.draw_picture(1).save(path := tmp_path / "picture.jpg")
+
+    @sgl.function
+    def describe(s):
+        s += sgl.image(str(path)) + "It is "
+        s += sgl.select("kind", ["round", "square"])
+        s += sgl.gen("more", max_tokens=2)
+
+    with harness.cluster(["--model", tmp_path, "--threads", 1]) as router:
+        state = describe.run(backend=sgl.RuntimeEndpoint(router.url), temperature=0)
+        usage = state.get_meta_info("more")
+    assert usage["prompt_tokens"] == 36 + len("It is " + state["kind"])
+    assert usage["cached_tokens"] >= 36
 
 
 @pytest.mark.parametrize(
@@ -166,7 +186,7 @@ def test_an_end_token_is_named(real):
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ({"image_data": "aGk="}, "image_data"),
+        ({"image_data": "aGk="}, "the model takes only text"),
         ({"input_ids": [1]}, "one of text and input_ids"),
         ({"sampling_params": {"min_new_tokens": 2}}, "sampling_params.min_new_tokens"),
         ({"sampling_params": {"stop_token_ids": [2]}}, "sampling_params.stop_token_ids"),

@@ -208,7 +208,9 @@ def test_harmless_fields_change_nothing(front):
 
 
 COMPLETIONS, CHATS = "/v1/completions", "/v1/chat/completions"
-PICTURE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]
+PICTURE = [
+    {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:;base64,aGk="}}]}
+]
 
 
 @pytest.mark.parametrize(
@@ -265,7 +267,7 @@ PICTURE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url
         (CHATS, {"messages": ["Hi"]}, "messages[0] must be a JSON object"),
         (CHATS, {"messages": [{"role": "user"}]}, "messages[0].content is required"),
         (CHATS, {"messages": [{"role": "<s>", "content": ""}]}, 'messages[0].role is "<s>"'),
-        (CHATS, {"messages": PICTURE}, 'messages[0].content[0].type is "image_url"'),
+        (CHATS, {"messages": PICTURE}, "has a picture but the model takes only text"),
         (CHATS, {"tools": [{"type": "function"}]}, "tools[0].function is required"),
         (CHATS, {"response_format": {"type": "xml"}}, 'response_format.type is "xml"'),
         (CHATS, {"response_format": {"type": "json_object"}, "json_schema": {}}, "cannot go with"),
@@ -296,9 +298,10 @@ def test_bad_request_is_400_and_names_the_cause(front, path, fields, message):
         (b'{"prompt": "\\ud800"}', 400, "invalid JSON"),
         (b"[" * 100_000, 400, "nested"),
         (b"[]", 400, "the body must be a JSON object"),
-        (b" " * (9 << 20), 413, "body"),
+        (b'{"prompt": "%s"}' % (b"x" * (9 << 20)), 400, "bytes of text but the limit"),
+        (b" " * (65 << 20), 413, "body"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_malformed_body(front, body, status, message):
     response = front.post(COMPLETIONS, data=body)

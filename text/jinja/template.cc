@@ -154,11 +154,26 @@ class Interpreter {
       Spend(std::span(state).size_bytes());
       Scope inner = {&scope, {{"loop", std::make_shared<Namespace>(Namespace{std::move(state)})}}};
       Assign(loop.names, items[i], inner);
-      if (Execute(loop.bodies[0], inner, out) == Flow::kBreak) break;
+      if (ExecuteFor(items[i], loop.bodies[0], inner, out) == Flow::kBreak) break;
     }
     if (length > 0 || loop.bodies.size() == 1) return Flow::kOnward;
     Scope inner = {&scope};
     return Execute(loop.bodies[1], inner, out);
+  }
+
+  Flow ExecuteFor(const Value& item, const Body& body, Scope& scope, TracedString& out) {
+    const int claim = item.is_dict() ? item.collection().origin() : TracedString::kNoOrigin;
+    if (claim == TracedString::kNoOrigin) return Execute(body, scope, out);
+    TracedString text;
+    const Flow flow = Execute(body, scope, text);
+    CheckSize(out.size() + text.size());
+    size_t begin = 0;
+    for (const auto [end, origin] : text.runs()) {
+      out.Append(text.text().substr(begin, end - begin),
+                 origin == TracedString::kNoOrigin ? claim : origin);
+      begin = end;
+    }
+    return flow;
   }
 
   static Value Lookup(std::string_view name, const Scope& innermost) {

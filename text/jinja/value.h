@@ -124,6 +124,10 @@ class Collection {
   std::span<const Value> items() const { return items_; }
   size_t weight() const { return weight_; }
 
+  // If it has one, a loop gives it to the template's own text that it writes for this item.
+  int origin() const { return origin_; }
+  void set_origin(int origin) { origin_ = origin; }
+
  private:
   void Admit(const Value& value);
 
@@ -132,6 +136,7 @@ class Collection {
   std::vector<Value> values_;
   size_t weight_ = 0;
   int depth_ = 1;
+  int origin_ = TracedString::kNoOrigin;
 };
 
 // Named values, of which there are few.

@@ -7,6 +7,7 @@
 
 #include "base/status_macros.h"
 #include "router/api/json/fields.h"
+#include "router/api/json/media_fields.h"
 #include "router/api/json/request_fields.h"
 
 namespace pando::router::anthropic {
@@ -45,9 +46,11 @@ class Conversation {
     fields.Each(name, content, [&](Fields& block) {
       const JsonNode* given = block.Require("type");
       const auto type = role == "system" ? block.OneOf("type", given, {"text"})
-                        : role == "user" ? block.OneOf("type", given, {"text", "tool_result"})
-                                         : block.OneOf("type", given, {"text", "tool_use"});
+                        : role == "user"
+                            ? block.OneOf("type", given, {"text", "image", "tool_result"})
+                            : block.OneOf("type", given, {"text", "tool_use"});
       if (type == "text") ReadText(block, role);
+      if (type == "image") ReadImage(block, role);
       if (type == "tool_use") ReadToolUse(block);
       if (type == "tool_result") ReadToolResult(block);
     });
@@ -56,7 +59,22 @@ class Conversation {
   void ReadText(Fields& block, const std::string& role) {
     AddText(role, block.Need<std::string>("text"));
     block.Ignore({"citations", "parsed_output"});  // They come with an answer that is sent back.
-    ReadBreakpoint(block, messages_.back().content.size());
+    ReadBreakpoint(block, AfterParts(messages_.back(), LastIndex()));
+  }
+
+  void ReadImage(Fields& block, const std::string& role) {
+    Media media;
+    block.Object("source", block.Require("source"), [&](Fields& source) {
+      if (source.OneOf("type", source.Require("type"), {"base64", "url"}) == "url") {
+        media = ReadMedia(source, "url", source.Require("url"), Media::Kind::kImage);
+      } else {
+        media = ReadBase64Picture(source, "data");
+        source.Get<std::string>("media_type");  // The file itself says what it is.
+      }
+    });
+    block.Unsupported("transformations", {R"({"oversized_image":"downsize"})"});
+    AppendMedia(std::move(media), NextPart(role));
+    ReadBreakpoint(block, AfterParts(messages_.back(), LastIndex()));
   }
 
   void ReadToolUse(Fields& block) {
@@ -68,7 +86,7 @@ class Conversation {
                                .arguments = input != nullptr ? input->Dump() : ""});
     block.Ignore({"caller"});
     block.Unsupported("toolset_name");
-    ReadBreakpoint(block, std::nullopt);
+    ReadBreakpoint(block, {After::kMessage, LastIndex()});
   }
 
   void ReadToolResult(Fields& block) {
@@ -81,11 +99,13 @@ class Conversation {
       AddText("tool", content->text());
     } else {
       block.Each("content", content, [&](Fields& part) {
-        if (part.OneOf("type", part.Require("type"), {"text"})) ReadText(part, "tool");
+        const auto type = part.OneOf("type", part.Require("type"), {"text", "image"});
+        if (type == "text") ReadText(part, "tool");
+        if (type == "image") ReadImage(part, "tool");
       });
     }
     block.Unsupported("toolset_name");
-    ReadBreakpoint(block, std::nullopt);
+    ReadBreakpoint(block, {After::kMessage, LastIndex()});
   }
 
   void ReadPrefill(Fields& fields) {
@@ -98,10 +118,10 @@ class Conversation {
     }
   }
 
-  // In the last message, after `bytes` of its text or at its end.
-  void ReadBreakpoint(Fields& block, std::optional<size_t> bytes) {
+  void ReadBreakpoint(Fields& block, Breakpoint place) {
     if (const std::optional<int> seconds = ReadCacheControl(block)) {
-      request_.breakpoints.push_back({After::kMessage, LastIndex(), bytes, *seconds});
+      place.seconds = *seconds;
+      request_.breakpoints.push_back(place);
     }
   }
 
@@ -111,11 +131,16 @@ class Conversation {
     return messages_.back();
   }
 
+  // The turn to add a block to.
+  ChatMessage& NextPart(const std::string& role) {
+    ChatMessage& turn = Turn(role);
+    if (std::exchange(new_message_, false) && !turn.content.empty()) turn.content += "\n\n";
+    return turn;
+  }
+
   void AddText(const std::string& role, std::string_view text) {
-    std::string& content = Turn(role).content;
-    if (text.empty()) return;
-    if (std::exchange(new_message_, false) && !content.empty()) content += "\n\n";
-    content += text;
+    Turn(role);
+    if (!text.empty()) AppendText(text, NextPart(role));
   }
 
   void DropLast() {
@@ -129,7 +154,7 @@ class Conversation {
 
   Request& request_;
   std::vector<ChatMessage> messages_;
-  bool new_message_ = false;  // The client's current message has added no text yet.
+  bool new_message_ = false;  // The client's current message has added nothing yet.
 };
 
 void ReadTools(Fields& fields, Request& request) {

@@ -46,11 +46,13 @@ std::string AnthropicErrorJson(const absl::Status& status) {
   return AnthropicHttpErrorJson(HttpStatus(status), absl::StrCat(opening, status.message()));
 }
 
-absl::StatusOr<std::string> CountTokens(Relay& relay, std::string_view body) {
-  ASSIGN_OR_RETURN(const Request request, anthropic::ReadCountBody(body));
+absl::StatusOr<Request> ReadValidCount(std::string_view body) {
+  ASSIGN_OR_RETURN(Request request, anthropic::ReadCountBody(body));
   RETURN_IF_ERROR(Validate(request));
-  ASSIGN_OR_RETURN(const auto text, relay.TextOf(request.model));
-  ASSIGN_OR_RETURN(const auto tokens, text->Tokenize(request.prompts[0], request.prompt_options));
+  return request;
+}
+
+std::string CountJson(std::span<const int32_t> tokens) {
   return JsonObject({{"input_tokens", tokens.size()}});
 }
 
@@ -96,10 +98,8 @@ void AddAnthropicRoutes(Relay& relay, Fleet& fleet, std::vector<HttpRoute>& rout
     };
   }
   routes.push_back(GenerateRoute(relay, "/v1/messages", anthropic::NewMessage, AnthropicErrorJson));
-  routes.push_back(TextRoute(
-      relay, "POST", "/v1/messages/count_tokens",
-      [&relay](std::string_view body, const std::string&) { return CountTokens(relay, body); },
-      AnthropicErrorJson));
+  routes.push_back(TokensRoute(relay, "/v1/messages/count_tokens", ReadValidCount, CountJson,
+                               AnthropicErrorJson));
 }
 
 std::string AnthropicHttpErrorJson(int http_status, std::string_view message) {

@@ -23,7 +23,8 @@ namespace pando::router {
 namespace {
 
 using Done = std::function<void(absl::StatusOr<std::string> json)>;
-using Handler = void (*)(Relay&, Fleet&, const HttpRequest&, const Errand&, const Done&);
+using Handler = void (*)(Relay&, Fleet&, const HttpRequest&, const Errand&, HttpResponder&,
+                         const Done&);
 
 // An empty value leaves its member out.
 std::string IfSet(std::optional<int> number) { return number ? absl::StrCat(*number) : ""; }
@@ -98,18 +99,19 @@ absl::StatusOr<std::variant<std::string, Request>> ReadSubject(const HttpRequest
 }
 
 void Explain(Relay& relay, Fleet& fleet, const HttpRequest& request, const Errand& errand,
-             const Done& done) {
+             HttpResponder& responder, const Done& done) {
   auto subject = ReadSubject(request);
   if (!subject.ok()) return done(subject.status());
   if (const auto* id = std::get_if<std::string>(&*subject)) {
     return done(ExplanationJson(relay.history().Find(*id, errand.tenant)));
   }
-  ExplainPrompt(fleet, std::get<Request>(*std::move(subject)), errand.tenant,
+  ExplainPrompt(relay, fleet, std::get<Request>(*std::move(subject)), errand.tenant,
+                WatchClient(responder),
                 [done](const absl::StatusOr<Explanation>& found) { done(ExplanationJson(found)); });
 }
 
 void Modules(Relay& relay, Fleet& fleet, const HttpRequest& request, const Errand& errand,
-             const Done& done) {
+             HttpResponder& /*responder*/, const Done& done) {
   ModulesRequest read;
   const absl::Status status = ReadJsonBody(request.body, [&](Fields& fields) {
     read.model = fields.Get<std::string>("model").value_or("");
@@ -132,7 +134,7 @@ HttpRoute ErrandRoute(Relay& relay, Fleet& fleet, const char* path, Handler hand
     const absl::Status admission = relay.StartErrand(
         key, bytes,
         [&relay, &fleet, handler, responder, request = std::move(request)](const Errand& errand) {
-          handler(relay, fleet, request, errand,
+          handler(relay, fleet, request, errand, *responder,
                   [responder, hold = errand.hold](absl::StatusOr<std::string> json) {
                     Reply(*responder, std::move(json));
                   });

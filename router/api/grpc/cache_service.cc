@@ -60,7 +60,7 @@ class CacheService : public v1::Cache::CallbackService {
                                     v1::ExplainResponse* response) override {
     return Answer<Explanation>(
         *context, request->ByteSizeLong(), response,
-        [this, request](const Errand& errand, auto done) {
+        [this, context, request](const Errand& errand, auto done) {
           if (request->has_request_id()) {
             return done(relay_.history().Find(request->request_id(), errand.tenant));
           }
@@ -69,7 +69,9 @@ class CacheService : public v1::Cache::CallbackService {
           }
           absl::StatusOr<Request> plain = ReadRequest(request->request(), /*stream=*/false);
           if (!plain.ok()) return done(plain.status());
-          ExplainPrompt(fleet_, *std::move(plain), errand.tenant, std::move(done));
+          ExplainPrompt(
+              relay_, fleet_, *std::move(plain), errand.tenant,
+              [context] { return context->IsCancelled(); }, std::move(done));
         });
   }
 

@@ -8,6 +8,7 @@
 #include "base/status_macros.h"
 #include "router/fleet/wire.h"
 #include "router/request/errors.h"
+#include "router/request/validation.h"
 
 namespace pando::router {
 namespace {
@@ -38,6 +39,11 @@ absl::StatusOr<ChatMessage> ReadMessage(const v1::Message& wire) {
     RETURN_IF_ERROR(RefuseUnknownFields(call));
     message.tool_calls.push_back({call.id(), call.name(), call.arguments()});
   }
+  for (const v1::Media& each : wire.media()) {
+    if (each.offset() < 0) return FieldError("media.offset", "must be at least 0");
+    ASSIGN_OR_RETURN(Media media, FromWire(each));
+    message.media.push_back({static_cast<size_t>(each.offset()), std::move(media)});
+  }
   return message;
 }
 
@@ -61,10 +67,20 @@ absl::Status ReadTools(const v1::GenerateRequest& wire, Request& request) {
   return absl::OkStatus();
 }
 
+template <typename Wire>
+size_t SourceBytes(const Wire& wire) {
+  size_t bytes = 0;
+  for (const v1::Media& media : wire.media()) bytes += media.data().size() + media.url().size();
+  return bytes;
+}
+
 // The fields that all requests with a prompt have.
 template <typename Wire>
 absl::StatusOr<Request> ReadPrompt(const Wire& wire) {
   RETURN_IF_ERROR(RefuseUnknownFields(wire));
+  size_t text_bytes = wire.ByteSizeLong() - SourceBytes(wire);
+  for (const v1::Message& message : wire.messages()) text_bytes -= SourceBytes(message);
+  RETURN_IF_ERROR(CheckTextBytes(text_bytes));
   Request request{.model = wire.model()};
   request.prompt_options.chat.continue_final_message = wire.continue_final_message();
   if (wire.has_prompt()) request.prompts.emplace_back(wire.prompt());
@@ -76,6 +92,12 @@ absl::StatusOr<Request> ReadPrompt(const Wire& wire) {
       ASSIGN_OR_RETURN(messages.emplace_back(), ReadMessage(message));
     }
     request.prompts.emplace_back(std::move(messages));
+  }
+  for (const v1::Media& each : wire.media()) {
+    if (each.offset() != 0) {
+      return FieldError("media.offset", "is for a message; a raw prompt has placeholders");
+    }
+    ASSIGN_OR_RETURN(request.prompt_options.media.emplace_back(), FromWire(each));
   }
   const char* fields = "prompt and messages";
   if constexpr (requires { wire.token_ids(); }) {

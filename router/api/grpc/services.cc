@@ -25,6 +25,7 @@ namespace {
 
 using Context = grpc::CallbackServerContext;
 using Outputs = absl::StatusOr<std::vector<Output>>;
+using Finisher = std::function<void(const absl::Status&)>;
 
 grpc::ServerUnaryReactor* Finished(Context& context, const absl::Status& status) {
   grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
@@ -155,21 +156,27 @@ class InferenceService : public v1::Inference::CallbackService {
 
   grpc::ServerUnaryReactor* Tokenize(Context* context, const v1::TokenizeRequest* request,
                                      v1::TokenizeResponse* response) override {
-    return OnPool(*context, request->ByteSizeLong(), [this, request, response]() -> absl::Status {
-      ASSIGN_OR_RETURN(const Request plain, ReadRequest(*request));
-      ASSIGN_OR_RETURN(const auto text, relay_.TextOf(plain.model));
-      ASSIGN_OR_RETURN(const auto tokens, text->Tokenize(plain.prompts[0], plain.prompt_options));
-      response->mutable_tokens()->Assign(tokens.begin(), tokens.end());
-      return absl::OkStatus();
+    return OnPool(*context, request->ByteSizeLong(), [=, this](const Finisher& finish) {
+      absl::StatusOr<Request> plain = ReadRequest(*request);
+      if (!plain.ok()) return finish(plain.status());
+      relay_.Tokenize(
+          *std::move(plain), [context] { return context->IsCancelled(); },
+          [response, finish](const absl::StatusOr<std::vector<int32_t>>& tokens) {
+            if (tokens.ok()) response->mutable_tokens()->Assign(tokens->begin(), tokens->end());
+            finish(tokens.status());
+          });
     });
   }
 
   grpc::ServerUnaryReactor* Detokenize(Context* context, const v1::DetokenizeRequest* request,
                                        v1::DetokenizeResponse* response) override {
-    return OnPool(*context, request->ByteSizeLong(), [this, request, response]() -> absl::Status {
-      ASSIGN_OR_RETURN(const auto text, relay_.TextOf(request->model()));
-      ASSIGN_OR_RETURN(*response->mutable_prompt(), text->Detokenize(request->tokens()));
-      return absl::OkStatus();
+    return OnPool(*context, request->ByteSizeLong(), [=, this](const Finisher& finish) {
+      const auto text = relay_.TextOf(request->model());
+      if (!text.ok()) return finish(text.status());
+      absl::StatusOr<std::string> prompt = (*text)->Detokenize(request->tokens());
+      if (!prompt.ok()) return finish(prompt.status());
+      response->set_prompt(*std::move(prompt));
+      finish(absl::OkStatus());
     });
   }
 
@@ -183,19 +190,25 @@ class InferenceService : public v1::Inference::CallbackService {
       wire.set_name(model.name);
       wire.set_context_tokens(model.context_tokens);
       wire.set_ready_workers(model.ready_groups);
+      if (const auto text = relay_.TextOf(model.name); text.ok()) {
+        wire.set_image_token((*text)->placeholder(Media::Kind::kImage));
+        wire.set_video_token((*text)->placeholder(Media::Kind::kVideo));
+      }
     }
     return Finished(*context, absl::OkStatus());
   }
 
  private:
   grpc::ServerUnaryReactor* OnPool(Context& context, size_t bytes,
-                                   std::function<absl::Status()> work) {
+                                   std::function<void(const Finisher&)> work) {
     const absl::Status access = relay_.keys().Authenticate(ApiKeyOf(context)).status();
     if (!access.ok()) return Finished(context, access);
     grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
-    const absl::Status admission = relay_.Post(
-        bytes, [reactor, work = std::move(work)] { reactor->Finish(ToGrpcStatus(work())); });
-    if (!admission.ok()) reactor->Finish(ToGrpcStatus(admission));
+    const Finisher finish = [reactor](const absl::Status& status) {
+      reactor->Finish(ToGrpcStatus(status));
+    };
+    const absl::Status admission = relay_.Post(bytes, std::bind_front(std::move(work), finish));
+    if (!admission.ok()) finish(admission);
     return reactor;
   }
 

@@ -1,6 +1,8 @@
 #include "router/api/json/replies.h"
 #include "absl/strings/escaping.h"
 
+#include <atomic>
+#include <memory>
 #include <utility>
 
 #include "router/api/json/json_text.h"
@@ -67,6 +69,12 @@ void Reply(HttpResponder& responder, absl::StatusOr<std::string> json, HttpHeade
   if (head.status == 429 || head.status == 503) head.headers.emplace_back("Retry-After", "1");
   if (head.status == 401) head.headers.emplace_back("WWW-Authenticate", "Bearer");
   responder.Send(std::move(head), json.ok() ? *std::move(json) : write_error(json.status()));
+}
+
+std::function<bool()> WatchClient(HttpResponder& responder) {
+  const auto left = std::make_shared<std::atomic<bool>>(false);
+  responder.OnDisconnect([left] { *left = true; });
+  return [left] { return left->load(); };
 }
 
 std::string ServerSentEvent(std::string_view data, std::string_view name) {

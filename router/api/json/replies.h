@@ -1,6 +1,7 @@
 #ifndef PANDO_ROUTER_API_JSON_REPLIES_H_
 #define PANDO_ROUTER_API_JSON_REPLIES_H_
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -25,6 +26,9 @@ std::string HttpErrorJson(int http_status, std::string_view message);
 // Sends `json`, or its error with the HTTP status that suits it.
 void Reply(HttpResponder& responder, absl::StatusOr<std::string> json, HttpHeaders headers = {},
            ErrorWriter write_error = ErrorJson);
+
+// Tells whether the client has left. It may be asked from any thread, at any time.
+std::function<bool()> WatchClient(HttpResponder& responder);
 
 // `data` is one line. The event has no name if `name` is empty.
 std::string ServerSentEvent(std::string_view data, std::string_view name = "");

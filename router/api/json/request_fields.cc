@@ -1,6 +1,7 @@
 #include "router/api/json/request_fields.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "router/request/errors.h"
@@ -90,6 +91,22 @@ Tool ReadTool(Fields& tool, std::string_view schema_field) {
   return {.name = tool.Need<std::string>("name"),
           .description = tool.Get<std::string>("description"),
           .parameters = ReadSchema(tool, schema_field, tool.Take(schema_field)).value_or("")};
+}
+
+void AppendText(std::string_view text, ChatMessage& message) {
+  if (!message.content.empty()) message.breaks.push_back(message.content.size());
+  message.content += text;
+}
+
+void AppendMedia(Media media, ChatMessage& message) {
+  message.media.push_back({message.content.size(), std::move(media)});
+}
+
+Breakpoint AfterParts(const ChatMessage& message, int index) {
+  return {.after = Breakpoint::After::kMessage,
+          .index = index,
+          .bytes = message.content.size(),
+          .media = static_cast<int>(message.media.size())};
 }
 
 std::optional<int> ReadCacheControl(Fields& fields) {

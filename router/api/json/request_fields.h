@@ -34,6 +34,13 @@ void ReadSampler(Fields& fields, Sampling& sampling);
 // name, description, strict, and the schema in `schema_field`.
 Tool ReadTool(Fields& tool, std::string_view schema_field);
 
+// Add a part to the end of a message.
+void AppendText(std::string_view text, ChatMessage& message);
+void AppendMedia(Media media, ChatMessage& message);
+
+// After the parts that message `index` has so far.
+Breakpoint AfterParts(const ChatMessage& message, int index);
+
 // The life of the pin that `cache_control` asks for, in seconds.
 std::optional<int> ReadCacheControl(Fields& fields);
 

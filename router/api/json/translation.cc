@@ -68,6 +68,21 @@ class Generation {
   bool streaming_ = false;
 };
 
+using PoolWork =
+    std::function<void(std::string_view body, const std::string& tenant, const Responder&)>;
+
+HttpHandler OnPool(Relay& relay, PoolWork work, ErrorWriter write_error) {
+  return [&relay, work = std::move(work), write_error](HttpRequest request,
+                                                       const Responder& responder) {
+    const auto caller = relay.keys().Authenticate(ApiKey(request));
+    if (!caller.ok()) return Reply(*responder, caller.status(), {}, write_error);
+    const size_t bytes = request.body.size();
+    const absl::Status admission = relay.Post(
+        bytes, std::bind_front(work, std::move(request.body), caller->tenant, responder));
+    if (!admission.ok()) Reply(*responder, admission, {}, write_error);
+  };
+}
+
 }  // namespace
 
 HttpRoute GenerateRoute(Relay& relay, const char* path,
@@ -91,19 +106,29 @@ HttpRoute GenerateRoute(Relay& relay, const char* path,
 
 HttpRoute TextRoute(Relay& relay, const char* method, const char* path, TextAnswer answer,
                     ErrorWriter write_error) {
-  const auto handle = [&relay, answer = std::move(answer), write_error](
-                          HttpRequest request, const Responder& responder) {
-    const auto caller = relay.keys().Authenticate(ApiKey(request));
-    if (!caller.ok()) return Reply(*responder, caller.status(), {}, write_error);
-    const size_t bytes = request.body.size();
-    const absl::Status admission = relay.Post(
-        bytes,
-        [answer, write_error, responder, tenant = caller->tenant, body = std::move(request.body)] {
-          Reply(*responder, answer(body, tenant), {}, write_error);
-        });
-    if (!admission.ok()) Reply(*responder, admission, {}, write_error);
+  const auto work = [answer = std::move(answer), write_error](std::string_view body,
+                                                              const std::string& tenant,
+                                                              const Responder& responder) {
+    Reply(*responder, answer(body, tenant), {}, write_error);
   };
-  return {method, path, handle};
+  return {method, path, OnPool(relay, work, write_error)};
+}
+
+HttpRoute TokensRoute(Relay& relay, const char* path,
+                      absl::StatusOr<Request> (*read)(std::string_view body),
+                      std::string (*write)(std::span<const int32_t> tokens),
+                      ErrorWriter write_error) {
+  const auto work = [=, &relay](std::string_view body, const std::string& /*tenant*/,
+                                const Responder& responder) {
+    const auto reply = [=](const absl::StatusOr<std::vector<int32_t>>& tokens) {
+      if (!tokens.ok()) return Reply(*responder, tokens.status(), {}, write_error);
+      Reply(*responder, write(*tokens));
+    };
+    absl::StatusOr<Request> request = read(body);
+    if (!request.ok()) return reply(request.status());
+    relay.Tokenize(*std::move(request), WatchClient(*responder), reply);
+  };
+  return {"POST", path, OnPool(relay, work, write_error)};
 }
 
 }  // namespace pando::router

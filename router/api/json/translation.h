@@ -52,6 +52,12 @@ using TextAnswer =
 HttpRoute TextRoute(Relay& relay, const char* method, const char* path, TextAnswer answer,
                     ErrorWriter write_error = ErrorJson);
 
+// A POST that is answered with the tokens of the request that `read` finds, as `write` puts them.
+HttpRoute TokensRoute(Relay& relay, const char* path,
+                      absl::StatusOr<Request> (*read)(std::string_view body),
+                      std::string (*write)(std::span<const int32_t> tokens),
+                      ErrorWriter write_error = ErrorJson);
+
 }  // namespace pando::router
 
 #endif  // PANDO_ROUTER_API_JSON_TRANSLATION_H_

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "router/api/json/media_fields.h"
 #include "router/api/json/request_fields.h"
 
 namespace pando::router {
@@ -46,6 +47,19 @@ void ReadCalls(Fields& fields, Breakpoint place, ChatMessage& message, Request& 
   fields.Object("function_call", fields.Take("function_call"), read);
 }
 
+void ReadPart(Fields& part, ChatMessage& message) {
+  const auto type =
+      part.OneOf("type", part.Require("type"), {"text", "refusal", "image_url", "video_url"});
+  if (type == "image_url" || type == "video_url") {
+    const bool is_clip = type == "video_url";
+    const char* name = is_clip ? "video_url" : "image_url";
+    const Media::Kind kind = is_clip ? Media::Kind::kVideo : Media::Kind::kImage;
+    AppendMedia(ReadMedia(part, name, part.Require(name), kind), message);
+  } else {
+    AppendText(part.Need<std::string>(type == "refusal" ? "refusal" : "text"), message);
+  }
+}
+
 ChatMessage ReadMessage(Fields& fields, int index, CacheOptions& cache, Request& request) {
   const Breakpoint end = {After::kMessage, index};
   ChatMessage message = {.role = fields.Need<std::string>("role"),
@@ -66,10 +80,8 @@ ChatMessage ReadMessage(Fields& fields, int index, CacheOptions& cache, Request&
     fields.Fail("content", "must be a string or a list of parts");
   } else {
     fields.Each("content", content, [&](Fields& part) {
-      const bool refusal =
-          part.OneOf("type", part.Require("type"), {"text", "refusal"}) == "refusal";
-      message.content += part.Need<std::string>(refusal ? "refusal" : "text");
-      const Breakpoint place = {After::kMessage, index, message.content.size()};
+      ReadPart(part, message);
+      const Breakpoint place = AfterParts(message, index);
       ReadMark(part, place, request);
       cache.ReadPart(part, place);
     });

@@ -27,11 +27,7 @@ HttpRoute AnswerRoute(Relay& relay, const char* path, Endpoint endpoint) {
                        [endpoint] { return std::make_unique<OpenAiTranslation>(endpoint); });
 }
 
-absl::StatusOr<std::string> Tokenize(Relay& relay, std::string_view body,
-                                     const std::string& /*tenant*/) {
-  ASSIGN_OR_RETURN(const Request request, ReadTokenizeBody(body));
-  ASSIGN_OR_RETURN(const auto text, relay.TextOf(request.model));
-  ASSIGN_OR_RETURN(const auto tokens, text->Tokenize(request.prompts[0], request.prompt_options));
+std::string TokensJson(std::span<const int32_t> tokens) {
   return JsonObject({{"tokens", JsonList(tokens, std::identity())}});
 }
 
@@ -80,7 +76,7 @@ std::vector<HttpRoute> OpenAiRoutes(Relay& relay, Fleet& fleet) {
       AnswerRoute(relay, "/v1/chat/completions", Endpoint::kChat),
       {"GET", "/v1/models", models},
       {"GET", absl::StrCat(kModelPath, "*"), models},
-      TextRoute(relay, "POST", "/tokenize", std::bind_front(Tokenize, std::ref(relay))),
+      TokensRoute(relay, "/tokenize", ReadTokenizeBody, TokensJson),
       TextRoute(relay, "POST", "/detokenize", std::bind_front(Detokenize, std::ref(relay))),
   };
 }

@@ -9,6 +9,7 @@
 #include "base/status_macros.h"
 #include "router/api/json/fields.h"
 #include "router/api/json/json_text.h"
+#include "router/api/json/media_fields.h"
 #include "router/api/json/request_fields.h"
 #include "router/api/openai/cache_options.h"
 #include "router/request/validation.h"
@@ -65,21 +66,26 @@ class Input {
   }
 
   void ReadContent(Fields& item, std::string_view name) {
-    std::string& text = messages_.back().content;
+    ChatMessage& message = messages_.back();
     const JsonNode* content = item.Require(name);
     if (content == nullptr) return;
     if (content->is_string()) {
-      text += content->text();
+      message.content += content->text();
       return;
     }
     if (!content->is_array()) item.Fail(name, "must be a string or a list of parts");
     item.Each(name, content, [&](Fields& part) {
-      part.OneOf("type", part.Require("type"), {"input_text", "output_text"});
-      text += part.Need<std::string>("text");
-      part.Ignore({"annotations", "logprobs", "parsed"});
-      cache_.ReadPart(part, {.after = Breakpoint::After::kMessage,
-                             .index = static_cast<int>(messages_.size()) - 1,
-                             .bytes = text.size()});
+      if (part.OneOf("type", part.Require("type"), {"input_text", "output_text", "input_image"}) ==
+          "input_image") {
+        part.Refuse("file_id");
+        ReadDetail(part);
+        AppendMedia(ReadMedia(part, "image_url", part.Require("image_url"), Media::Kind::kImage),
+                    message);
+      } else {
+        AppendText(part.Need<std::string>("text"), message);
+        part.Ignore({"annotations", "logprobs", "parsed"});
+      }
+      cache_.ReadPart(part, AfterParts(message, static_cast<int>(messages_.size()) - 1));
     });
   }
 

@@ -5,7 +5,9 @@
 
 #include "base/status_macros.h"
 #include "router/api/json/fields.h"
+#include "router/api/json/media_fields.h"
 #include "router/api/json/request_fields.h"
+#include "router/request/validation.h"
 
 namespace pando::router::sglang {
 namespace {
@@ -30,6 +32,47 @@ void ReadInput(Fields& fields, GenerateBody& body) {
   if (!body.is_list) prompts.emplace_back(ReadTokenIds(fields, "input_ids", ids));
   for (size_t i = 0; body.is_list && i < ids->items().size(); ++i) {
     prompts.emplace_back(ReadTokenIds(fields, Item("input_ids", i), &ids->items()[i]));
+  }
+}
+
+// What one prompt has in the field: a file, a list of them, or null.
+void ReadFiles(Fields& fields, const std::string& name, const JsonNode& value, Media::Kind kind,
+               std::vector<Media>& media) {
+  if (value.is_null() || (value.is_string() && value.text().empty())) return;
+  if (!value.is_array()) return media.push_back(ReadMedia(fields, name, &value, kind));
+  for (size_t i = 0; fields.ok() && i < value.items().size(); ++i) {
+    media.push_back(ReadMedia(fields, Item(name, i), &value.items()[i], kind));
+  }
+}
+
+// In a batch, a list has an item for each prompt, and a single file goes with every prompt.
+void ReadMediaField(Fields& fields, const char* name, Media::Kind kind, bool is_batch,
+                    std::vector<std::vector<Media>>& by_prompt) {
+  const JsonNode* value = fields.Take(name);
+  // Too many prompts are refused later, and each would have had a copy of the URL.
+  if (value == nullptr || by_prompt.size() > kMaxPrompts) return;
+  if (!is_batch || value->items().empty()) {
+    std::vector<Media> files;
+    ReadFiles(fields, name, *value, kind, files);
+    for (std::vector<Media>& own : by_prompt) own.insert(own.end(), files.begin(), files.end());
+  } else if (value->items().size() != by_prompt.size()) {
+    fields.Fail(name, "must have one item for each prompt");
+  } else {
+    for (size_t i = 0; i < by_prompt.size(); ++i) {
+      ReadFiles(fields, Item(name, i), value->items()[i], kind, by_prompt[i]);
+    }
+  }
+}
+
+void ReadAllMedia(Fields& fields, GenerateBody& body) {
+  std::vector<std::vector<Media>> by_prompt(body.request.prompts.size());
+  ReadMediaField(fields, "image_data", Media::Kind::kImage, body.is_list, by_prompt);
+  ReadMediaField(fields, "video_data", Media::Kind::kVideo, body.is_list, by_prompt);
+  ReadStrings(fields, "modalities", fields.Take("modalities"));  // The two fields say as much.
+  PromptOptions& options = body.request.prompt_options;
+  for (const std::vector<Media>& own : by_prompt) {
+    options.media.insert(options.media.end(), own.begin(), own.end());
+    options.media_counts.push_back(static_cast<int>(own.size()));
   }
 }
 
@@ -94,13 +137,13 @@ absl::StatusOr<GenerateBody> ReadGenerateBody(std::string_view json) {
   GenerateBody body;
   RETURN_IF_ERROR(ReadJsonBody(json, [&](Fields& fields) {
     Request& request = body.request;
-    for (const char* name :
-         {"image_data", "video_data", "audio_data", "input_embeds", "lora_path",
-          "token_ids_logprob", "session_params", "custom_logit_processor", "extra_key"}) {
+    for (const char* name : {"audio_data", "input_embeds", "lora_path", "token_ids_logprob",
+                             "session_params", "custom_logit_processor", "extra_key"}) {
       fields.Unsupported(name);
     }
     fields.Unsupported("return_hidden_states", {"false"});
     ReadInput(fields, body);
+    ReadAllMedia(fields, body);
     const size_t prompts = request.prompts.size();
     request.model = fields.Get<std::string>("model").value_or("");
     request.stream = fields.Get<bool>("stream").value_or(false);

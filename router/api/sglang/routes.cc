@@ -10,22 +10,31 @@
 #include "router/api/json/request_fields.h"
 #include "router/api/json/translation.h"
 #include "router/api/sglang/generation.h"
+#include "router/relay/relay.h"
 
 namespace pando::router {
 namespace {
 
 // The client picks a chat template of its own by "model_path".
-absl::StatusOr<std::string> Describe(Fleet& fleet) {
+absl::StatusOr<std::string> Describe(Relay& relay, Fleet& fleet) {
   ASSIGN_OR_RETURN(const std::string name, fleet.ResolveModel(""));
   int context_tokens = 0;
   for (const ModelStatus& model : fleet.Status().models) {
     if (model.name == name) context_tokens = model.context_tokens;
   }
+  const auto text = relay.TextOf(name);
+  const auto placeholder = [&](Media::Kind kind) {
+    const std::string_view spelling = text.ok() ? (*text)->placeholder(kind) : "";
+    return spelling.empty() ? "" : JsonString(spelling);
+  };
+  const std::string image_token = placeholder(Media::Kind::kImage);
   return JsonObject({{"model_path", JsonString(name)},
                      {"tokenizer_path", JsonString(name)},
                      {"served_model_name", JsonString(name)},
                      {"is_generation", JsonBool(true)},
-                     {"has_image_understanding", JsonBool(false)},
+                     {"has_image_understanding", JsonBool(!image_token.empty())},
+                     {"image_token", image_token},
+                     {"video_token", placeholder(Media::Kind::kVideo)},
                      {"context_length", context_tokens},
                      {"version", JsonString(kVersion)}});
 }
@@ -47,7 +56,9 @@ std::vector<HttpRoute> SglangRoutes(Relay& relay, Fleet& fleet) {
       GenerateRoute(relay, "/generate", sglang::NewGeneration),
       TextRoute(relay, "POST", "/concate_and_append_request", Concatenate),
   };
-  const auto describe = [&fleet](std::string_view, const std::string&) { return Describe(fleet); };
+  const auto describe = [&relay, &fleet](std::string_view, const std::string&) {
+    return Describe(relay, fleet);
+  };
   for (const char* path : {"/model_info", "/get_model_info", "/server_info", "/get_server_info"}) {
     routes.push_back(TextRoute(relay, "GET", path, describe));
   }
