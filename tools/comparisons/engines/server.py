@@ -10,10 +10,11 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import psutil
+
+from tools.comparisons.engines import memory
 
 _START_SECONDS = 600
 
@@ -91,9 +92,7 @@ class Server:
         return float(sum(sum(process.cpu_times()[:2]) for process in self._processes()))
 
     def peak_bytes(self) -> int:
-        """The sum of each process's peak resident memory."""
-        statuses = [Path(f"/proc/{p.pid}/status").read_text() for p in self._processes()]
-        return sum(1024 * int(status.split("VmHWM:")[1].split()[0]) for status in statuses)
+        return memory.peak_bytes([process.pid for process in self._processes()])
 
     def close(self) -> None:
         for process in self._processes():
