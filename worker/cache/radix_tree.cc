@@ -22,6 +22,17 @@ RadixNode* ChildFor(const RadixNode& node, TokenSpan key) {
   return child == node.children.end() ? nullptr : child->second.get();
 }
 
+// The most recently used of a few children, so that a wide fork costs no more than a narrow one.
+const RadixNode* RecentChild(const RadixNode& node) {
+  const RadixNode* recent = nullptr;
+  int left = 16;
+  for (const auto& [token, child] : node.children) {
+    if (recent == nullptr || child->stamp > recent->stamp) recent = child.get();
+    if (--left == 0) break;
+  }
+  return recent;
+}
+
 // How many blocks end within the node's first `length` tokens.
 int BlocksEndingIn(const RadixNode& node, int length) {
   return (node.start + length) / kHashBlockTokens - node.start / kHashBlockTokens;
@@ -114,6 +125,23 @@ RadixTree::Prefix RadixTree::Peek(std::string_view cache_namespace, TokenSpan ke
     key = key.subspan(common);
   }
   return prefix;
+}
+
+std::vector<int32_t> RadixTree::Continuation(std::string_view cache_namespace, TokenSpan key,
+                                             int most) const {
+  std::vector<int32_t> tokens;
+  const auto root = roots_.find(cache_namespace);
+  const RadixNode* node = root == roots_.end() ? nullptr : root->second.get();
+  while (node != nullptr && std::ssize(tokens) < most) {
+    const int common = CommonLength(node->tokens, key);
+    key = key.subspan(common);
+    if (common < node->size() && !key.empty()) break;
+    const auto first = node->tokens.begin() + common;
+    tokens.insert(tokens.end(), first,
+                  first + std::min<ptrdiff_t>(node->size() - common, most - std::ssize(tokens)));
+    node = key.empty() ? RecentChild(*node) : ChildFor(*node, key);
+  }
+  return tokens;
 }
 
 void RadixTree::Insert(Lease& lease, TokenSpan tokens, std::span<int32_t> slots) {

@@ -104,6 +104,9 @@ class RadixTree {
   Lease Hold(std::string_view cache_namespace, TokenSpan key);
   // What Match would find.
   Prefix Peek(std::string_view cache_namespace, TokenSpan key) const;
+  // Up to `most` tokens that follow the whole of `key`, by a recently used branch at each fork.
+  std::vector<int32_t> Continuation(std::string_view cache_namespace, TokenSpan key,
+                                    int most) const;
 
   // Lengthens the lease's path by `tokens`, and takes over their `slots`. Where the tree has a
   // token already, it frees the given slot and writes its own into `slots`.

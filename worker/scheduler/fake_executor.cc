@@ -6,6 +6,7 @@
 
 #include "absl/log/check.h"
 #include "base/status_macros.h"
+#include "worker/scheduler/fake_vision.h"
 #include "worker/scheduler/plan_builder.h"
 
 namespace pando {
@@ -45,9 +46,17 @@ float Logprob(uint64_t state, int32_t token) {
   return -static_cast<float>(Fold(state, token) >> 44);
 }
 
-int32_t Draw(uint64_t state, const SampleRequest& sample, std::span<const int32_t> prompt,
-             std::span<const int32_t> output, std::span<const TokenBias> biases,
-             std::span<const uint32_t> mask) {
+// A prompt's tokens, with placeholders for its pictures.
+std::vector<int32_t> TokensOf(const RequestSpec& spec) {
+  std::vector<int32_t> tokens = spec.prompt;
+  std::erase_if(tokens, IsHeadingKey);
+  std::ranges::replace(tokens, kMediaRowKey, FakeVision::kPlaceholder);
+  return tokens;
+}
+
+int32_t Draw(uint64_t state, int32_t input, const SampleRequest& sample,
+             std::span<const int32_t> prompt, std::span<const int32_t> output,
+             std::span<const TokenBias> biases, std::span<const uint32_t> mask) {
   if (sample.temperature > 0) state = Fold(state, std::bit_cast<uint32_t>(sample.uniform));
   if (sample.repetition_penalty != 1) state = Fold(state, StateAfter(prompt));
   if (sample.repetition_penalty != 1 || sample.presence_penalty != 0 ||
@@ -55,6 +64,7 @@ int32_t Draw(uint64_t state, const SampleRequest& sample, std::span<const int32_
     state = Fold(state, StateAfter(output));
   }
   for (const TokenBias& bias : biases) state = Fold(state, bias.token);
+  if (sample.top_k == FakeExecutor::kRepetitive && (state >> 40) % 16 != 0) state = input + 1 - 'a';
   for (int tries = 0; tries < FakeExecutor::kLetters; ++tries) {
     const auto token = 'a' + static_cast<int32_t>((state + tries) % FakeExecutor::kLetters);
     if (mask.empty() || (mask[token / 32] >> token % 32 & 1) != 0) return token;
@@ -65,15 +75,16 @@ int32_t Draw(uint64_t state, const SampleRequest& sample, std::span<const int32_
 }  // namespace
 
 std::vector<int32_t> FakeExecutor::ExpectedOutput(const RequestSpec& spec, int choice, int count) {
-  std::vector<int32_t> tokens = spec.prompt;
+  std::vector<int32_t> tokens = FakeVision::Inputs(spec);
+  const std::vector<int32_t> prompt = TokensOf(spec);
   SampleRequest sample = spec.sampling;
   const std::unique_ptr<Guide> guide = spec.guide == nullptr ? nullptr : spec.guide->Clone();
   std::vector<uint32_t> mask(guide == nullptr ? 0 : kMaskWords);
   for (int i = 0; i < count; ++i) {
     if (guide != nullptr) CHECK_OK(guide->FillMask(mask));
     sample.uniform = Uniform(spec.seed, choice, static_cast<int>(tokens.size()));
-    tokens.push_back(Draw(StateAfter(tokens, spec), sample, spec.prompt, std::span(tokens).last(i),
-                          spec.biases, mask));
+    tokens.push_back(Draw(StateAfter(tokens, spec), tokens.back(), sample, prompt,
+                          std::span(tokens).last(i), spec.biases, mask));
     if (guide != nullptr) CHECK_OK(guide->Accept(tokens.back()));
   }
   return {tokens.end() - count, tokens.end()};
@@ -82,8 +93,10 @@ std::vector<int32_t> FakeExecutor::ExpectedOutput(const RequestSpec& spec, int c
 std::vector<float> FakeExecutor::ExpectedScores(const RequestSpec& spec) {
   std::vector<float> scores;
   if (!spec.score_prompt_from) return scores;
-  for (int i = std::max(1, *spec.score_prompt_from); i < std::ssize(spec.prompt); ++i) {
-    scores.push_back(Logprob(StateAfter(std::span(spec.prompt).first(i), spec), spec.prompt[i]));
+  const std::vector<int32_t> inputs = FakeVision::Inputs(spec);
+  const std::vector<int32_t> tokens = TokensOf(spec);
+  for (int i = std::max(1, *spec.score_prompt_from); i < std::ssize(tokens); ++i) {
+    scores.push_back(Logprob(StateAfter(std::span(inputs).first(i), spec), tokens[i]));
   }
   return scores;
 }
@@ -111,23 +124,29 @@ absl::StatusOr<StepResult> FakeExecutor::Finish() {
   if (plan.sample.masks_follow) return absl::InternalError("the plan's masks never came");
   for (const KvCopy& copy : plan.exports) host_kv.at(copy.host_slot) = kv_.at(copy.slot);
   for (const KvCopy& copy : plan.imports) kv_.at(copy.slot) = host_kv.at(copy.host_slot);
+  StepResult result;
+  RETURN_IF_ERROR(Encode(plan.encode, result));
+  for (size_t i = 0; i < plan.forward.embedded_rows.size(); ++i) {
+    int32_t& token = plan.forward.tokens.at(plan.forward.embedded_rows[i]);
+    if (token != 0) return absl::InternalError("an embedded row has a token");
+    token = static_cast<int32_t>(plan.forward.embeddings[i]);
+  }
   const std::vector<uint64_t> states = Forward(plan.forward);
   for (int32_t& token : plan.sample.history) token = Resolve(token);
 
-  StepResult result;
   for (const SampleRequest& sample : plan.sample.samples) {
     const int row = plan.forward.logit_rows.at(sample.logit_row);
     const auto history = plan.sample.history.begin();
     const auto biases = plan.sample.biases.begin();
     int32_t token = sample.scored_token;
     if (token < 0) {
-      token =
-          Draw(states[row], sample, {history + sample.history_begin, history + sample.output_begin},
-               {history + sample.output_begin, history + sample.history_end},
-               {biases + sample.bias_begin, biases + sample.bias_end},
-               sample.mask_begin < 0
-                   ? std::span<uint32_t>()
-                   : std::span(plan.sample.masks).subspan(sample.mask_begin, kMaskWords));
+      token = Draw(states[row], Resolve(plan.forward.tokens[row]), sample,
+                   {history + sample.history_begin, history + sample.output_begin},
+                   {history + sample.output_begin, history + sample.history_end},
+                   {biases + sample.bias_begin, biases + sample.bias_end},
+                   sample.mask_begin < 0
+                       ? std::span<uint32_t>()
+                       : std::span(plan.sample.masks).subspan(sample.mask_begin, kMaskWords));
     }
     if (plan.forward.tokens[row] == kPoison) token = -1;
     result.samples.push_back({.token = token, .logprob = Logprob(states[row], token)});
@@ -139,7 +158,9 @@ absl::StatusOr<StepResult> FakeExecutor::Finish() {
 absl::Status FakeExecutor::Check(const StepPlan& plan) const {
   const ForwardPlan& forward = plan.forward;
   if (std::ssize(launched_) >= limits_.plans_in_flight ||
-      forward.rows() + plan.exports.size() + plan.imports.size() == 0 ||
+      forward.rows() + plan.exports.size() + plan.imports.size() + plan.encode.end_stage == 0 ||
+      forward.embeddings.size() != forward.embedded_rows.size() ||
+      !std::ranges::is_sorted(forward.embedded_rows) ||
       (!launched_.empty() && launched_.back().sample.masks_follow) ||
       forward.rows() > limits_.max_rows || forward.sequences() > limits_.max_samples ||
       std::ssize(plan.sample.samples) > limits_.max_samples ||
@@ -158,6 +179,18 @@ absl::Status FakeExecutor::Check(const StepPlan& plan) const {
       }
     }
   }
+  return absl::OkStatus();
+}
+
+absl::Status FakeExecutor::Encode(const EncodePlan& plan, StepResult& result) {
+  if (plan.empty()) return absl::OkStatus();
+  if (plan.first_stage == 0) {
+    tile_ = plan.pixels.at(0);
+  } else if (plan.first_stage != next_stage_) {
+    return absl::InternalError("the tower's stages are out of order");
+  }
+  next_stage_ = plan.end_stage;
+  if (next_stage_ == FakeVision::kStages) result.features = {tile_};
   return absl::OkStatus();
 }
 

@@ -21,6 +21,8 @@ class FakeExecutor : public Executor {
   static constexpr int kMaskWords = 4;
   // The logits after this token are not finite.
   static constexpr int32_t kPoison = '#';
+  // With this top_k, most draws are the letter after the last, round and round.
+  static constexpr int32_t kRepetitive = 1;
 
   // What a right scheduler gets for a request, worked out with no slots and no plans.
   static std::vector<int32_t> ExpectedOutput(const RequestSpec& spec, int choice, int count);
@@ -44,6 +46,7 @@ class FakeExecutor : public Executor {
 
  private:
   absl::Status Check(const StepPlan& plan) const;
+  absl::Status Encode(const EncodePlan& plan, StepResult& result);
   // Returns the state of each row.
   std::vector<uint64_t> Forward(const ForwardPlan& plan);
   int32_t Resolve(int32_t token) const;
@@ -52,6 +55,8 @@ class FakeExecutor : public Executor {
   std::vector<uint64_t> kv_;
   std::deque<StepPlan> launched_;
   StepResult last_samples_;
+  float tile_ = 0;
+  int next_stage_ = 0;
   int64_t rows_ = 0;
   int64_t pending_rows_ = 0;
 };

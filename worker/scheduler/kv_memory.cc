@@ -97,6 +97,7 @@ KvMemory::Attached KvMemory::Attach(Sequence& sequence, int headroom) {
       stretch.in_host = host_.tree().Match(cache_namespace, key);
     }
   }
+  sequence.first_computed = std::max(sequence.computed, sequence.in_host.size());
   return Attached::kYes;
 }
 
@@ -120,9 +121,10 @@ bool KvMemory::Restore(Sequence& sequence) {
 bool KvMemory::Grow(Sequence& sequence) {
   const int size = static_cast<int>(sequence.slots.size());
   const int missing = sequence.computed + sequence.backlog() - size;
-  if (missing > 0) {
-    const int wanted = std::min(std::max(kGrowth, missing), sequence.request->max_slots() - size);
-    const int count = wanted <= available() ? wanted : std::min(missing, available());
+  if (const int with_draft = missing + static_cast<int>(sequence.draft.size()); with_draft > 0) {
+    const int wanted =
+        std::min(std::max(kGrowth, with_draft), sequence.request->max_slots() - size);
+    const int count = wanted <= available() ? wanted : std::clamp(missing, 0, available());
     // A running sequence does not wait for copies: what is left of the victim is dropped.
     if (!MakeRoom(count)) evicted_tokens_ += tree_.Evict(count - pool_.free());
     pool_.Allocate(count, sequence.slots);

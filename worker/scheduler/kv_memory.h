@@ -50,7 +50,8 @@ class KvMemory {
   Attached Attach(Sequence& sequence, int headroom);
   // Goes on copying its prefixes from the host. Returns whether they are all on their way.
   bool Restore(Sequence& sequence);
-  // Gives it slots for its backlog, as far as they can be had. Returns whether it has one.
+  // Gives it slots for its backlog and draft, as far as they can be had. Returns whether it has
+  // one.
   bool Grow(Sequence& sequence);
   // Puts what is computed of its modules, and its first `count` tokens, in the tree.
   void Publish(Sequence& sequence, int count);

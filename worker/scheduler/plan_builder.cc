@@ -18,11 +18,36 @@ int32_t End(const std::vector<T>& items) {
   return static_cast<int32_t>(items.size());
 }
 
-// Appends the sequence's tokens from `begin` to `end`, of which the last may be pending.
+// Appends the sequence's keys from `begin` to `end`, but no heading. The last may be pending.
 void AppendTokens(const Sequence& sequence, int begin, int end, std::vector<int32_t>& out) {
   const int known = std::min(end, End(sequence.tokens));
+  const int first = End(out);
   out.insert(out.end(), sequence.tokens.begin() + begin, sequence.tokens.begin() + known);
+  if (!sequence.request->spec.media.empty()) {
+    out.erase(std::remove_if(out.begin() + first, out.end(), IsHeadingKey), out.end());
+  }
   if (known < end) out.push_back(PendingToken(sequence.last_sample));
+}
+
+// Appends the prompt as penalties see it.
+void AppendPrompt(const Sequence& sequence, std::vector<int32_t>& out) {
+  const RequestSpec& spec = sequence.request->spec;
+  const int first = End(out);
+  AppendTokens(sequence, 0, End(spec.prompt), out);
+  for (size_t i = 0; i < spec.media.size(); ++i) {
+    std::fill_n(out.begin() + first + spec.media[i].offset, spec.media[i].tokens,
+                spec.placeholders[i]);
+  }
+}
+
+// The row of the first forced token that no plan has scored.
+int FirstUnscored(const Sequence& sequence) {
+  return sequence.request->RowsOf(End(sequence.tokens) - sequence.unscored_tokens);
+}
+
+bool PenalizesOutput(const SampleRequest& sample) {
+  return sample.repetition_penalty != 1 || sample.presence_penalty != 0 ||
+         sample.frequency_penalty != 0;
 }
 
 }  // namespace
@@ -40,12 +65,16 @@ void PlanBuilder::Clear() {
   forward.table_starts.resize(1);
   forward.slot_tables.clear();
   forward.logit_rows.clear();
+  forward.embedded_rows.clear();
+  forward.embeddings.clear();
+  plan_.encode = {};
   outcomes_.reserve(plan_.sample.samples.size());
   plan_.sample.samples.clear();
   plan_.sample.history.clear();
   plan_.sample.biases.clear();
   plan_.sample.masks_follow = false;
   masks_ = 0;
+  work_ = {};
 }
 
 bool PlanBuilder::HasRoom() const {
@@ -53,66 +82,98 @@ bool PlanBuilder::HasRoom() const {
          plan_.forward.sequences() < limits_.max_samples && samples_left() > 0;
 }
 
-int PlanBuilder::Advance(Sequence& sequence, int spare) {
-  ForwardPlan& forward = plan_.forward;
-  Request& request = *sequence.request;
-  const int begin = sequence.computed;
-  int end = begin + std::min({sequence.backlog(), End(sequence.slots) - begin,
-                              limits_.max_rows - forward.rows() - spare});
+int PlanBuilder::RowsReady(const Sequence& sequence, int spare) const {
+  const Request& request = *sequence.request;
+  const int begin = sequence.computed_rows();
+  const int end_key = std::min(sequence.computed + sequence.backlog(), End(sequence.slots));
+  int end = std::min(
+      {request.RowsOf(end_key), sequence.picture.Limit(request.spec), begin + rows_left() - spare});
   // While scoring, each row from the one before `next_scored` on takes a sample. A quarter of those
   // that are left stay free, so that other requests can start.
-  const int next_forced = End(sequence.tokens) - sequence.unscored_tokens;
   if (request.scoring() || sequence.unscored_tokens > 0) {
-    const int next_scored = request.scoring() ? request.next_scored : next_forced;
+    const int next_scored = request.scoring() ? request.next_scored : FirstUnscored(sequence);
     end = std::min(end, next_scored - 1 + std::max(1, (samples_left() - spare) * 3 / 4));
   }
+  return std::max(0, end - begin);
+}
+
+void PlanBuilder::Advance(Sequence& sequence, int rows, int spare) {
+  ForwardPlan& forward = plan_.forward;
+  Request& request = *sequence.request;
+  const RequestSpec& spec = request.spec;
+  // These count the sequence's rows, which a heading has none of.
+  const int begin = sequence.computed_rows();
+  const int end = begin + rows;
+  const int end_key = request.KeysOf(end);
+  std::vector<int32_t>& draft = sequence.draft;
+  draft.resize(std::max(0, std::min({End(draft), End(sequence.slots) - end_key,
+                                     rows_left() - spare - rows, samples_left() - spare - 1})));
 
   const int row_of_position_zero = forward.rows() - begin;
-  AppendTokens(sequence, begin, end, forward.tokens);
-  AddRows(sequence, end, request.spec.first_position(), sequence.modules);
+  AppendTokens(sequence, sequence.computed, end_key, forward.tokens);
+  sequence.picture.Embed(spec, begin, end, forward);
+  forward.tokens.insert(forward.tokens.end(), draft.begin(), draft.end());
+  sequence.computed = end_key;
+  EndSequence(sequence.modules, std::span(sequence.slots).first(end_key + draft.size()), spec.media,
+              spec.first_position() + begin);
 
   while (request.scoring() && request.next_scored <= end) {
     const int position = request.next_scored++;
-    AddScore(sequence, row_of_position_zero + position - 1, position, Outcome::Kind::kScore);
+    AddScore(sequence, row_of_position_zero + position - 1, spec.TokenAt(request.KeysOf(position)),
+             Outcome::Kind::kScore);
   }
-  for (int position = next_forced; sequence.unscored_tokens > 0 && position <= end; ++position) {
-    AddScore(sequence, row_of_position_zero + position - 1, position, Outcome::Kind::kScoreForced);
+  for (int position = FirstUnscored(sequence); sequence.unscored_tokens > 0 && position <= end;
+       ++position) {
+    AddScore(sequence, row_of_position_zero + position - 1,
+             sequence.tokens[position + spec.heading_keys()], Outcome::Kind::kScoreForced);
     --sequence.unscored_tokens;
   }
-  if (end == request.max_length) {
+  if (end_key == request.max_length) {
     Expect(sequence, Outcome::Kind::kPromptDone);
-  } else if (end == sequence.length()) {
-    AddDraw(sequence, forward.rows() - 1);
+  } else if (end_key == sequence.length()) {
+    AddDraw(sequence, row_of_position_zero + end - 1);
+    AddDraftDraws(sequence);
   }
-  return end - begin;
 }
 
-int PlanBuilder::AdvanceModule(Stretch& stretch, const ModuleSpec& module) {
-  std::vector<int32_t>& tokens = plan_.forward.tokens;
-  const int rows = std::min(End(module.tokens) - stretch.computed, limits_.max_rows - End(tokens));
+void PlanBuilder::AdvanceModule(Stretch& stretch, const ModuleSpec& module, int rows) {
   const auto first = module.tokens.begin() + stretch.computed;
-  tokens.insert(tokens.end(), first, first + rows);
-  AddRows(stretch, stretch.computed + rows, module.position, {});
-  return rows;
+  plan_.forward.tokens.insert(plan_.forward.tokens.end(), first, first + rows);
+  const int begin = std::exchange(stretch.computed, stretch.computed + rows);
+  EndSequence({}, std::span(stretch.slots).first(stretch.computed), {}, module.position + begin);
 }
 
-void PlanBuilder::AddRows(Stretch& stretch, int end, int first_position,
-                          std::span<const Stretch> before) {
+void PlanBuilder::AdvanceTower(Tower& tower, int rows) {
+  work_.tower_rows = tower.Plan(rows, plan_.encode);
+}
+
+void PlanBuilder::EndSequence(std::span<const Stretch> modules, std::span<const int32_t> slots,
+                              std::span<const MediaSpan> media, int first_position) {
   ForwardPlan& forward = plan_.forward;
-  for (int i = stretch.computed; i < end; ++i) forward.positions.push_back(first_position + i);
+  const int rows = forward.rows() - forward.row_starts.back();
+  for (int i = 0; i < rows; ++i) forward.positions.push_back(first_position + i);
   forward.row_starts.push_back(forward.rows());
-  stretch.computed = end;
 
-  forward.table_starts.push_back(forward.table_starts.back());
-  const auto add_slots = [&](const Stretch& part) {
-    forward.table_starts.back() += part.computed;
-    if (!slot_tables_) return;
-    forward.slot_tables.insert(forward.slot_tables.end(), part.slots.begin(),
-                               part.slots.begin() + part.computed);
+  int entries = 0;
+  const auto add_slots = [&](std::span<const int32_t> part) {
+    entries += static_cast<int>(part.size());
+    if (slot_tables_)
+      forward.slot_tables.insert(forward.slot_tables.end(), part.begin(), part.end());
   };
-  std::ranges::for_each(before, add_slots);
-  add_slots(stretch);
+  for (const Stretch& module : modules) add_slots(std::span(module.slots).first(module.computed));
+  int passed = 0;
+  for (const MediaSpan& picture : media) {
+    const int before = picture.offset - std::exchange(passed, picture.offset);
+    if (before >= std::ssize(slots)) break;
+    add_slots(slots.first(before));
+    slots = slots.subspan(before + kHeadingKeys);
+  }
+  add_slots(slots);
+  forward.table_starts.push_back(forward.table_starts.back() + entries);
+  work_ = work_.WithRows(rows, entries - rows);
 }
+
+int PlanBuilder::rows_left() const { return limits_.max_rows - plan_.forward.rows(); }
 
 int PlanBuilder::samples_left() const { return limits_.max_samples - End(plan_.sample.samples); }
 
@@ -120,12 +181,13 @@ SampleRequest& PlanBuilder::AddSample(int row, const SampleRequest& settings) {
   SampleRequest& sample = plan_.sample.samples.emplace_back(settings);
   sample.logit_row = End(plan_.forward.logit_rows);
   plan_.forward.logit_rows.push_back(row);
+  ++work_.samples;
   return sample;
 }
 
-void PlanBuilder::AddScore(Sequence& sequence, int row, int position, Outcome::Kind kind) {
+void PlanBuilder::AddScore(Sequence& sequence, int row, int32_t token, Outcome::Kind kind) {
   const Request& request = *sequence.request;
-  AddSample(row, {.scored_token = sequence.tokens[position],
+  AddSample(row, {.scored_token = token,
                   .top_logprobs = std::max(0, request.spec.sampling.top_logprobs)});
   Expect(sequence, kind);
 }
@@ -135,13 +197,12 @@ void PlanBuilder::AddDraw(Sequence& sequence, int row) {
   SamplePlan& plan = plan_.sample;
   const int index = End(plan.samples);
   SampleRequest& sample = AddSample(row, request.spec.sampling);
-  sample.uniform = Uniform(request.spec.seed, sequence.choice, sequence.length());
+  sample.uniform = Uniform(request.spec.seed, sequence.choice, request.RowsOf(sequence.length()));
 
-  const bool repetition = sample.repetition_penalty != 1;
   sample.history_begin = End(plan.history);
-  if (repetition) AppendTokens(sequence, 0, request.prompt_size(), plan.history);
+  if (sample.repetition_penalty != 1) AppendPrompt(sequence, plan.history);
   sample.output_begin = End(plan.history);
-  if (repetition || sample.presence_penalty != 0 || sample.frequency_penalty != 0) {
+  if (PenalizesOutput(sample)) {
     AppendTokens(sequence, request.prompt_size(), sequence.length(), plan.history);
   }
   sample.history_end = End(plan.history);
@@ -157,6 +218,23 @@ void PlanBuilder::AddDraw(Sequence& sequence, int row) {
   if (sequence.guide != nullptr) {
     outcomes_.back().mask_begin = sample.mask_begin = masks_++ * mask_words_;
     plan.masks_follow = true;
+  }
+}
+
+void PlanBuilder::AddDraftDraws(Sequence& sequence) {
+  const Request& request = *sequence.request;
+  SamplePlan& plan = plan_.sample;
+  for (int i = 0; i < End(sequence.draft); ++i) {
+    // It has the biases of the draw before, and that one's history with a token more.
+    SampleRequest settings = plan.samples.back();
+    settings.uniform =
+        Uniform(request.spec.seed, sequence.choice, request.RowsOf(sequence.length()) + i);
+    if (PenalizesOutput(settings)) plan.history.push_back(sequence.draft[i]);
+    settings.history_end = End(plan.history);
+    AddSample(plan_.forward.logit_rows.back() + 1, settings);
+    Expect(sequence, Outcome::Kind::kDrawAfterDraft);
+    outcomes_.back().draft_index = i;
+    work_.drafts = true;
   }
 }
 

@@ -9,6 +9,7 @@
 #include "kernels/step.h"
 #include "worker/executor/executor.h"
 #include "worker/scheduler/sequence.h"
+#include "worker/scheduler/step_cost.h"
 
 namespace pando {
 
@@ -18,10 +19,11 @@ float Uniform(uint64_t seed, int choice, int position);
 
 // Something that a sequence learns when a plan finishes. All but kPromptDone take the next sample.
 struct Outcome {
-  enum class Kind : uint8_t { kScore, kScoreForced, kDraw, kPromptDone };
+  enum class Kind : uint8_t { kScore, kScoreForced, kDraw, kDrawAfterDraft, kPromptDone };
   Sequence* sequence;
   Kind kind;
   int mask_begin = -1;
+  int draft_index = 0;  // The draw counts if the draft is right up to this token.
 };
 
 // Writes one plan at a time, within the limits, and reuses its buffers for the next.
@@ -34,21 +36,30 @@ class PlanBuilder {
   void Clear();
   // Whether another sequence can advance by at least a row.
   bool HasRoom() const;
-  // Advances a sequence by as much of its backlog as it has slots for and as leaves `spare` rows
-  // and samples, and returns by how many rows. That must be at least one.
-  int Advance(Sequence& sequence, int spare = 0);
-  int AdvanceModule(Stretch& stretch, const ModuleSpec& module);
+  // How many rows of its backlog a sequence has slots and pictures for, and the plan has room for
+  // if it is to leave `spare` rows and samples. The plan must have room.
+  int RowsReady(const Sequence& sequence, int spare = 0) const;
+  // Advances a sequence by some of those, and then by its draft, which it shortens to fit.
+  void Advance(Sequence& sequence, int rows, int spare = 0);
+  void AdvanceModule(Stretch& stretch, const ModuleSpec& module, int rows);
+  void AdvanceTower(Tower& tower, int rows);
 
+  const StepWork& work() const { return work_; }
   StepPlan& plan() { return plan_; }
   std::vector<Outcome> TakeOutcomes() { return std::exchange(outcomes_, {}); }
 
  private:
+  int rows_left() const;
   int samples_left() const;
-  // Ends a sequence of the plan, whose tokens from `stretch.computed` to `end` have been added.
-  void AddRows(Stretch& stretch, int end, int first_position, std::span<const Stretch> before);
+  // Ends a sequence of the plan, whose tokens have been added. Its table is the computed slots of
+  // `modules`, and then `slots` without the headings of `media`.
+  void EndSequence(std::span<const Stretch> modules, std::span<const int32_t> slots,
+                   std::span<const MediaSpan> media, int first_position);
   SampleRequest& AddSample(int row, const SampleRequest& settings);
-  void AddScore(Sequence& sequence, int row, int position, Outcome::Kind kind);
+  void AddScore(Sequence& sequence, int row, int32_t token, Outcome::Kind kind);
   void AddDraw(Sequence& sequence, int row);
+  // Follows AddDraw, with a draw for each row after that one.
+  void AddDraftDraws(Sequence& sequence);
   void Expect(Sequence& sequence, Outcome::Kind kind);
 
   StepLimits limits_;
@@ -56,6 +67,7 @@ class PlanBuilder {
   bool slot_tables_;
   int masks_ = 0;
   StepPlan plan_;
+  StepWork work_;
   std::vector<Outcome> outcomes_;
 };
 

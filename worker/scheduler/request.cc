@@ -26,7 +26,7 @@ int RequestSpec::first_position() const {
 }
 
 absl::StatusOr<int> MaxLength(const RequestSpec& spec, const StepLimits& limits) {
-  const int64_t positions = spec.first_position() + std::ssize(spec.prompt);
+  const int64_t positions = int64_t{spec.first_position()} + spec.prompt_tokens();
   if (positions > limits.max_context) {
     return absl::InvalidArgumentError(
         absl::StrCat("prompt has ", WithCommas(positions), " tokens but the model's context is ",
@@ -45,6 +45,16 @@ absl::StatusOr<int> MaxLength(const RequestSpec& spec, const StepLimits& limits)
         ", or raise the worker's --kv-tokens"));
   }
   return static_cast<int>(length) - spec.module_tokens();
+}
+
+absl::Status CheckPictures(const RequestSpec& spec) {
+  int64_t keys = spec.heading_keys();
+  for (const MediaSpan& picture : spec.media) keys += picture.tokens;
+  if (keys == std::ranges::count_if(spec.prompt, [](int32_t key) { return key < 0; }) &&
+      spec.placeholders.size() == spec.media.size() && (keys == 0 || spec.pictures != nullptr)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError("the prompt has keys of a picture that did not come with it");
 }
 
 }  // namespace pando

@@ -88,9 +88,13 @@ struct RequestSpec {
   int first_position() const;  // Of the prompt.
 };
 
-// The most tokens that a choice may reach, with its prompt and without modules.
+// The most keys that a choice may reach, with its prompt and without modules.
 // InvalidArgument, with both numbers, if the prompt exceeds the context or the whole the KV pool.
 absl::StatusOr<int> MaxLength(const RequestSpec& spec, const StepLimits& limits);
+
+// InvalidArgument unless the prompt's negative keys are those of its pictures. In a plan, any other
+// would stand for a pending token.
+absl::Status CheckPictures(const RequestSpec& spec);
 
 // What the cache gave a request, and took from it.
 struct CacheOutcome {

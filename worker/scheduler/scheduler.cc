@@ -20,6 +20,10 @@ PinQuotas QuotasOf(const SchedulerOptions& options) {
 // So that following a guide holds up no step for long. The next token then takes a draw.
 constexpr int kMaxForcedInAStep = 64;
 
+absl::Status NotFinite() {
+  return absl::InternalError("the model's logits are not finite numbers");
+}
+
 bool WantsLogprobs(const Request& request) { return request.spec.sampling.top_logprobs >= 0; }
 
 // Adds the forced tokens, for the listener to hear of once a plan has run. The last token of a
@@ -44,9 +48,12 @@ Scheduler::Scheduler(const SchedulerOptions& options)
       memory_(options),
       pins_(QuotasOf(options), memory_.tree(), memory_.host()),
       mover_(options.limits, memory_),
-      builder_(options.limits, options.mask_words, options.plans_are_run) {}
+      builder_(options.limits, options.mask_words, options.plans_are_run),
+      budget_(cost_, options.limits.max_rows, options.max_token_gap),
+      speculator_(options.limits, memory_.tree(), cost_) {}
 
 absl::StatusOr<RequestId> Scheduler::Submit(RequestSpec spec, RequestListener& listener) {
+  if (options_.plans_are_run) RETURN_IF_ERROR(CheckPictures(spec));
   ASSIGN_OR_RETURN(int max_length, MaxLength(spec, options_.limits));
   ASSIGN_OR_RETURN(max_length, FitBesidePins(spec, max_length));
   if (open_requests_ - stats_.running_requests >= options_.max_queue) {
@@ -59,7 +66,8 @@ absl::StatusOr<RequestId> Scheduler::Submit(RequestSpec spec, RequestListener& l
   request.spec = std::move(spec);
   request.listener = &listener;
   request.max_length = max_length;
-  request.next_scored = std::max(1, request.spec.score_prompt_from.value_or(request.prompt_size()));
+  request.next_scored =
+      std::max(1, request.spec.score_prompt_from.value_or(request.spec.prompt_tokens()));
   request.arrival = rows_planned_;
   request.open_choices = request.spec.choices;
   request.sequences.resize(request.spec.choices);
@@ -124,15 +132,20 @@ std::span<const uint32_t> Scheduler::FillMasks() {
 
 int Scheduler::Finish(const StepResult& result, absl::Time now) {
   memory_.SetTime(now_ = now);
-  for (const std::function<void()>& action : in_flight_.front().copies.on_finish) action();
+  const PlanInFlight& plan = in_flight_.front();
+  if (options_.speculation || options_.max_token_gap < absl::InfiniteDuration()) {
+    cost_.Learn(plan.work, now - std::max(plan.made, std::exchange(last_finish_, now)));
+  }
+  if (plan.encodes) options_.tower->Finish(result.features);
+  for (const std::function<void()>& action : plan.copies.on_finish) action();
   const SampleResult* next = result.samples.data();
-  for (const Outcome& outcome : in_flight_.front().outcomes) {
+  for (const Outcome& outcome : plan.outcomes) {
     Deliver(outcome, outcome.kind == Outcome::Kind::kPromptDone ? nullptr : next++);
     Request& request = *outcome.sequence->request;
     --request.outcomes_in_flight;
     ForgetIfDone(request);
   }
-  const int prompt_rows = in_flight_.front().prompt_rows;
+  const int prompt_rows = plan.prompt_rows + plan.work.tower_rows;
   in_flight_.pop_front();
   return prompt_rows;
 }
@@ -146,8 +159,10 @@ void Scheduler::Deliver(const Outcome& outcome, const SampleResult* sample) {
     EndChoice(sequence);
   } else if (sequence.void_draws > 0) {
     --sequence.void_draws;
+  } else if (outcome.kind == Outcome::Kind::kDrawAfterDraft) {
+    DeliverAfterDraft(sequence, outcome.draft_index, *sample);
   } else if (sample->token < 0) {
-    End(request, absl::InternalError("the model's logits are not finite numbers"));
+    End(request, NotFinite());
   } else if (outcome.kind == Outcome::Kind::kScore) {
     request.listener->OnPromptToken(*sample);
   } else if (outcome.kind == Outcome::Kind::kScoreForced) {
@@ -166,6 +181,17 @@ void Scheduler::DeliverDraw(Sequence& sequence, const SampleResult& sample) {
   if (!Emit(sequence, sample)) return;
   if (sequence.guide != nullptr && !FollowGuide(sequence)) return;
   Fork(request);
+}
+
+void Scheduler::DeliverAfterDraft(Sequence& sequence, int draft_index, const SampleResult& sample) {
+  std::vector<int32_t>& draft = sequence.draft;
+  if (draft.empty() || draft[draft_index] != sequence.tokens.back()) return draft.clear();
+  ++stats_.accepted_tokens;
+  // One that was paused meanwhile has given the row's slot back.
+  if (sequence.state == State::kRunning) ++sequence.computed;
+  if (draft_index + 1 == std::ssize(draft)) draft.clear();
+  if (sample.token < 0) return End(*sequence.request, NotFinite());
+  Emit(sequence, sample);
 }
 
 bool Scheduler::FollowGuide(Sequence& sequence) {
@@ -277,7 +303,11 @@ void Scheduler::Move(Sequence& sequence, State state) {
   if (sequence.state == State::kWaiting) waiting_.Remove(sequence);
   if (sequence.state == State::kRunning) {
     memory_.Detach(sequence);
-    if (state == State::kEnded) ReportComputed(sequence);
+    sequence.picture.Drop();
+    if (state == State::kEnded) {
+      ReportComputed(sequence);
+      if (options_.speculation && options_.prefix_cache) speculator_.Remember(sequence);
+    }
     running_.erase(std::ranges::find(running_, &sequence));
     if (--request.running_choices == 0) --stats_.running_requests;
   }
@@ -290,6 +320,7 @@ void Scheduler::Move(Sequence& sequence, State state) {
   if (state == State::kEnded) {
     sequence.tokens = std::vector<int32_t>();
     sequence.guide = nullptr;
+    sequence.drafter = nullptr;
   }
 }
 

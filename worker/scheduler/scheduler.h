@@ -25,6 +25,9 @@
 #include "worker/scheduler/plan_builder.h"
 #include "worker/scheduler/request.h"
 #include "worker/scheduler/sequence.h"
+#include "worker/scheduler/speculator.h"
+#include "worker/scheduler/step_budget.h"
+#include "worker/scheduler/step_cost.h"
 #include "worker/scheduler/waiting_queue.h"
 
 namespace pando {
@@ -80,11 +83,12 @@ class Scheduler {
   void Resume(RequestId id);
 
   // The next step, valid until the next call. The caller must run it. Null if there is nothing to
-  // do, or if as many plans are in flight as the limits allow.
+  // do, if as many plans are in flight as the limits allow, or if one of them verifies a draft.
   const StepPlan* Plan(absl::Time now);
   // The masks of the newest plan, if they are to follow it. All older plans must have finished.
   std::span<const uint32_t> FillMasks();
-  // Takes the result of the oldest plan in flight. Returns how many of its rows were prefill.
+  // Takes the result of the oldest plan in flight. Returns how many of its rows were prefill, with
+  // those that the tower's work counts as.
   int Finish(const StepResult& result, absl::Time now);
   int plans_in_flight() const { return static_cast<int>(in_flight_.size()); }
 
@@ -117,13 +121,20 @@ class Scheduler {
     std::vector<Outcome> outcomes;
     int prompt_rows = 0;
     CopyBatch copies;
+    bool encodes = false;
+    StepWork work;
+    absl::Time made;
   };
 
   // The parts of Plan.
+  const StepPlan* MakePlan();
   void AdvanceDecoding();
   void AdvancePrefilling();
   void Admit();
   void Prefill(Sequence& sequence);
+  void FeedPicture(Sequence& sequence);
+  int AwaitedPictures() const;
+  void AdvanceTower();
   void PublishPrefilled();
   const StepPlan* ClosePlan();
 
@@ -139,6 +150,7 @@ class Scheduler {
 
   void Deliver(const Outcome& outcome, const SampleResult* sample);
   void DeliverDraw(Sequence& sequence, const SampleResult& sample);
+  void DeliverAfterDraft(Sequence& sequence, int draft_index, const SampleResult& sample);
   // These three return whether the choice goes on. Emit adds a token and tells the listener, and
   // TellForced tells it of the first untold one.
   bool Emit(Sequence& sequence, const SampleResult& sample);
@@ -162,13 +174,18 @@ class Scheduler {
   KvMover mover_;
   WaitingQueue waiting_{memory_};
   PlanBuilder builder_;
+  StepCost cost_;
+  StepBudget budget_;
+  Speculator speculator_;
   absl::flat_hash_map<RequestId, std::unique_ptr<Request>> requests_;
   std::vector<Sequence*> running_;     // In the order in which they started.
   std::vector<Sequence*> prefilling_;  // Within Plan: those that are not just decoding.
+  std::vector<std::pair<RequestId, absl::Status>> failed_;  // Within Plan: by a picture.
   std::deque<PlanInFlight> in_flight_;
   std::set<std::pair<absl::Time, RequestId>> deadlines_;
   std::vector<uint32_t> masks_;
   absl::Time now_;  // Of the last Plan or Finish.
+  absl::Time last_finish_ = absl::InfinitePast();
   RequestId next_id_ = 1;
   int64_t rows_planned_ = 0;
   int open_requests_ = 0;

@@ -16,8 +16,9 @@ absl::Status NoRoomBesidePins(int tokens, int pinned, int pool) {
       " of the pool's ", WithCommas(pool), " are pinned; shorten it, or retry when pins expire"));
 }
 
-int Overlap(const Fetched& fetched, int begin, int end) {
-  return std::max(0, std::min(end, fetched.end) - std::max(begin, fetched.from));
+// The tokens among the prompt's keys from `begin` to `end`.
+int TokensBetween(const RequestSpec& spec, int begin, int end) {
+  return std::max(0, TokensOfKeys(end, spec.media) - TokensOfKeys(begin, spec.media));
 }
 
 }  // namespace
@@ -75,6 +76,7 @@ bool Scheduler::Pin(const KvPath& path) {
 
 int Scheduler::Flush() {
   pins_.Clear();
+  speculator_.Forget();
   return memory_.Flush();
 }
 
@@ -123,7 +125,7 @@ void Scheduler::Start(Sequence& sequence, const CachedPrefix& cached) {
   for (const Stretch& module : sequence.modules) {
     CountHit({}, module.computed, std::max(module.computed, module.in_host.size()));
   }
-  stats_.prompt_tokens += spec.module_tokens() + request.prompt_size();
+  stats_.prompt_tokens += spec.module_tokens() + spec.prompt_tokens();
 
   const TokenSpan key = sequence.reusable();
   CacheOutcome outcome = {
@@ -142,7 +144,7 @@ void Scheduler::Start(Sequence& sequence, const CachedPrefix& cached) {
       continue;
     }
     request.claims.push_back(*claim);
-    outcome.written_tokens = std::max(0, pin.tokens - held);
+    outcome.written_tokens = TokensBetween(spec, held, pin.tokens);
     if (pin.life >= absl::Hours(1)) outcome.written_for_an_hour = outcome.written_tokens;
   }
   request.listener->OnStart(outcome);
@@ -150,9 +152,10 @@ void Scheduler::Start(Sequence& sequence, const CachedPrefix& cached) {
 
 void Scheduler::CountHit(const RequestSpec& spec, int on_device, int cached) {
   const auto count = [&](KvSource tier, int begin, int end) {
-    int left = end - begin;
+    int left = TokensBetween(spec, begin, end);
     for (const Fetched& fetched : spec.fetched) {
-      const int tokens = std::min(left, Overlap(fetched, begin, end));
+      const int tokens = std::min(
+          left, TokensBetween(spec, std::max(begin, fetched.from), std::min(end, fetched.end)));
       stats_.cached_by_source[static_cast<int>(fetched.source)] += tokens;
       left -= tokens;
     }
@@ -160,7 +163,7 @@ void Scheduler::CountHit(const RequestSpec& spec, int on_device, int cached) {
   };
   count(KvSource::kDevice, 0, on_device);
   count(KvSource::kHost, on_device, cached);
-  stats_.cached_prompt_tokens += cached;
+  stats_.cached_prompt_tokens += TokensBetween(spec, 0, cached);
 }
 
 void Scheduler::ReportComputed(const Sequence& sequence) {

@@ -29,7 +29,7 @@ SchedulerStats Scheduler::Stats() const {
   stats.pending_prompt_tokens = waiting_.uncached_tokens();
   for (const Sequence* sequence : running_) {
     stats.pending_prompt_tokens +=
-        std::max(0, sequence->request->prompt_size() - sequence->computed);
+        std::max(0, sequence->request->spec.prompt_tokens() - sequence->computed_rows());
   }
   for (const PlanInFlight& plan : in_flight_) stats.pending_prompt_tokens += plan.prompt_rows;
   stats.free_slots = memory_.pool().free();
@@ -55,6 +55,9 @@ absl::Status Scheduler::CheckInvariants() const {
       if (sequence.state == State::kWaiting) ++waiting;
       const bool runs = sequence.state == State::kRunning;
       if (runs) ++running;
+      if (sequence.picture.claims() && (!runs || sequence.decoding)) {
+        return absl::InternalError("a sequence claims a picture that it has no use for");
+      }
       RETURN_IF_ERROR(CheckStretch(sequence, runs, own_slots));
       for (const Stretch& module : sequence.modules) {
         RETURN_IF_ERROR(CheckStretch(module, runs, own_slots));

@@ -13,6 +13,13 @@ namespace {
 constexpr int kTokensWorthWaitingFor = 8;
 // Bounds what a step spends on sequences that cannot start yet.
 constexpr int kMaxPassedOver = 64;
+// Enough to keep the tower busy. More sequences that wait for it would only hold seats and slots.
+constexpr int kMaxAwaitedPictures = 4;
+
+bool NeedsPicture(const RequestSpec& spec, int cached) {
+  return !spec.media.empty() &&
+         TokensOfKeys(cached, spec.media) < spec.media.back().offset + spec.media.back().tokens;
+}
 
 // Whether any of `others` is computing the `count` tokens after the sequence's `cached` ones.
 bool AreComing(const Sequence& sequence, int cached, int count, std::span<Sequence* const> others) {
@@ -54,7 +61,18 @@ const StepPlan* Scheduler::Plan(absl::Time now) {
     Abort(deadlines_.begin()->second, absl::DeadlineExceededError("the deadline has passed"));
   }
   if (plans_in_flight() >= options_.limits.plans_in_flight) return nullptr;
+  // Where a sequence goes on from depends on how much of its draft is accepted.
+  if (!in_flight_.empty() && in_flight_.back().work.drafts) return nullptr;
 
+  while (true) {
+    const StepPlan* plan = MakePlan();
+    if (failed_.empty()) return plan;
+    for (const auto& [id, status] : std::exchange(failed_, {})) Abort(id, status);
+    if (plan != nullptr) return plan;
+  }
+}
+
+const StepPlan* Scheduler::MakePlan() {
   builder_.Clear();
   prefilling_.clear();
   in_flight_.emplace_back();
@@ -64,11 +82,13 @@ const StepPlan* Scheduler::Plan(absl::Time now) {
   AdvancePrefilling();
   mover_.Advance(KvMemory::kGrowth * static_cast<int>(running_.size()));
   if (stats_.preemptions == preemptions || running_.empty()) Admit();
+  AdvanceTower();
   PublishPrefilled();
   return ClosePlan();
 }
 
 void Scheduler::AdvanceDecoding() {
+  if (options_.speculation) speculator_.Draft(running_, budget_.target_seconds());
   // There is room for a row of each: Admit sees to that. Preemption shortens the list from its end.
   for (size_t i = 0; i < running_.size(); ++i) {
     Sequence& sequence = *running_[i];
@@ -78,26 +98,36 @@ void Scheduler::AdvanceDecoding() {
       continue;
     }
     while (sequence.state == State::kRunning && !memory_.Grow(sequence)) {
+      running_.back()->draft.clear();
       Move(*running_.back(), State::kWaiting);
       ++stats_.preemptions;
     }
     if (sequence.state == State::kRunning) {
-      builder_.Advance(sequence, /*spare=*/static_cast<int>(running_.size() - i - 1));
+      const int spare = static_cast<int>(running_.size() - i - 1);
+      builder_.Advance(sequence, builder_.RowsReady(sequence, spare), spare);
+      stats_.drafted_tokens += std::ssize(sequence.draft);
     }
   }
 }
 
 void Scheduler::AdvancePrefilling() {
+  for (Sequence* sequence : prefilling_) {
+    if (sequence->picture.waits()) FeedPicture(*sequence);
+  }
+  budget_.Open(builder_.work(), /*tower_is_awaited=*/AwaitedPictures() > 0);
   for (Sequence* sequence : prefilling_) Prefill(*sequence);
 }
 
 void Scheduler::Admit() {
   const int max_running = std::min(options_.limits.max_rows, options_.limits.max_samples);
-  const auto has_room = [&] { return builder_.HasRoom() && std::ssize(running_) < max_running; };
+  const auto has_room = [&] {
+    return builder_.HasRoom() && !budget_.spent() && std::ssize(running_) < max_running;
+  };
   if (!has_room()) return;
   waiting_.Refresh();
 
   const size_t continuing = prefilling_.size();
+  const int max_awaited = std::clamp(max_running / 2, 1, kMaxAwaitedPictures);
   int passed_over = 0;
   for (auto next = waiting_.begin(); next != waiting_.end() && has_room();) {
     Sequence& sequence = **next++;
@@ -107,7 +137,8 @@ void Scheduler::Admit() {
     const CachedPrefix cached = memory_.Peek(sequence);
     if (AreComing(sequence, cached.device.tokens, 1, std::span(prefilling_).first(continuing)) ||
         AreComing(sequence, cached.device.tokens, kTokensWorthWaitingFor, prefilling_) ||
-        IsModuleComing(sequence, prefilling_)) {
+        IsModuleComing(sequence, prefilling_) ||
+        (NeedsPicture(request.spec, cached.tokens()) && AwaitedPictures() >= max_awaited)) {
       if (++passed_over == kMaxPassedOver) return;
       continue;
     }
@@ -131,15 +162,48 @@ void Scheduler::Admit() {
 
 void Scheduler::Prefill(Sequence& sequence) {
   if (!memory_.Restore(sequence)) return;
-  int& rows = in_flight_.back().prompt_rows;
+  FeedPicture(sequence);
+  const auto take_rows = [&](int wanted, int context, bool scored) {
+    if (wanted == 0 || !builder_.HasRoom()) return 0;
+    return budget_.TakeRows(builder_.work(), wanted, context, scored);
+  };
+  const Request& request = *sequence.request;
+  int& prompt_rows = in_flight_.back().prompt_rows;
   bool modules_are_ready = true;
   for (size_t i = 0; i < sequence.modules.size(); ++i) {
-    const ModuleSpec& module = sequence.request->spec.modules[i];
-    if (sequence.modules[i].computed == std::ssize(module.tokens)) continue;
-    modules_are_ready = false;
-    if (builder_.HasRoom()) rows += builder_.AdvanceModule(sequence.modules[i], module);
+    const ModuleSpec& module = request.spec.modules[i];
+    Stretch& stretch = sequence.modules[i];
+    const int left = static_cast<int>(module.tokens.size()) - stretch.computed;
+    if (left > 0) modules_are_ready = false;
+    if (const int rows = take_rows(left, stretch.computed, /*scored=*/false); rows > 0) {
+      builder_.AdvanceModule(stretch, module, rows);
+      prompt_rows += rows;
+    }
   }
-  if (modules_are_ready && builder_.HasRoom()) rows += builder_.Advance(sequence);
+  if (!modules_are_ready) return;
+  const int wanted = builder_.RowsReady(sequence);
+  if (const int rows = take_rows(wanted, sequence.context(), request.scoring()); rows > 0) {
+    builder_.Advance(sequence, rows);
+    prompt_rows += rows;
+    FeedPicture(sequence);
+  }
+}
+
+void Scheduler::FeedPicture(Sequence& sequence) {
+  const Request& request = *sequence.request;
+  absl::Status status = sequence.picture.Update(request.spec, sequence.computed_rows());
+  if (!status.ok()) failed_.emplace_back(request.id, std::move(status));
+}
+
+int Scheduler::AwaitedPictures() const {
+  return static_cast<int>(std::ranges::count_if(
+      prefilling_, [](const Sequence* sequence) { return sequence->picture.waits(); }));
+}
+
+void Scheduler::AdvanceTower() {
+  if (options_.tower == nullptr) return;
+  const int rows = budget_.TowerRows(builder_.work());
+  if (rows > 0) builder_.AdvanceTower(*options_.tower, rows);
 }
 
 // Only once the plan is whole, so that no sequence reads what another writes in the same plan.
@@ -156,7 +220,7 @@ void Scheduler::PublishPrefilled() {
 const StepPlan* Scheduler::ClosePlan() {
   StepPlan& plan = builder_.plan();
   CopyBatch copies = memory_.TakeBatch();
-  if (plan.forward.rows() == 0 && copies.empty()) {
+  if (plan.forward.rows() == 0 && plan.encode.empty() && copies.empty()) {
     in_flight_.pop_back();
     // What reads the host tier waits only for the plans before.
     for (std::function<void()>& action : copies.on_finish) {
@@ -172,8 +236,13 @@ const StepPlan* Scheduler::ClosePlan() {
   plan.imports = std::move(copies.imports);
   rows_planned_ += plan.forward.rows();
   if (plan.forward.rows() > 0) ++stats_.steps;
-  in_flight_.back().outcomes = builder_.TakeOutcomes();
-  in_flight_.back().copies = std::move(copies);
+  PlanInFlight& record = in_flight_.back();
+  record.outcomes = builder_.TakeOutcomes();
+  record.copies = std::move(copies);
+  record.encodes = !plan.encode.empty();
+  record.work = builder_.work();
+  record.work.copies = static_cast<int>(plan.exports.size() + plan.imports.size());
+  record.made = now_;
   return &plan;
 }
 

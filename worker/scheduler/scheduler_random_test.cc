@@ -1,4 +1,5 @@
-// Random requests, cancels, pauses, moves and flushes, at random limits, between any two calls.
+// Random requests, pictures, cancels, pauses, moves and flushes, at random limits, between any two
+// calls, with and without drafts and a bound on gaps.
 
 #include <random>
 #include <string>
@@ -11,7 +12,9 @@ namespace {
 
 class Scenario {
  public:
-  explicit Scenario(int seed) : random_(seed), rig_(RandomOptions()) {}
+  explicit Scenario(int seed) : random_(seed), rig_(RandomOptions()) {
+    rig_.vision.room = 1 + Below(3);
+  }
 
   Rig& Play() {
     for (int turn = 0; turn < 400; ++turn) {
@@ -32,7 +35,9 @@ class Scenario {
         rig_.Export(tokens, Below(tokens.size()));
       } else if (kind < 27 && moves_) {
         rig_.Import(RandomPrompt(), OneIn(2) ? 0 : Below(5));
-      } else if (kind < 65) {
+      } else if (kind < 33) {
+        rig_.vision.Decode();
+      } else if (kind < 68) {
         rig_.Launch();
       } else {
         rig_.Finish();
@@ -59,7 +64,9 @@ class Scenario {
             .max_queue = 12,
             .prefix_cache = !OneIn(8),
             .eviction = OneIn(2) ? Eviction::kLru : Eviction::kReuse,
-            .mask_words = FakeExecutor::kMaskWords};
+            .mask_words = FakeExecutor::kMaskWords,
+            .speculation = !OneIn(3),
+            .max_token_gap = OneIn(2) ? absl::InfiniteDuration() : absl::Seconds(1 + Below(20))};
   }
 
   // Often a part of an earlier request's prompt and output, and then some more.
@@ -67,12 +74,13 @@ class Scenario {
     std::string prompt;
     if (!rig_.clients.empty() && !OneIn(4)) {
       const Client& earlier = *std::next(rig_.clients.begin(), Below(rig_.clients.size()));
-      prompt.assign(earlier.spec.prompt.begin(), earlier.spec.prompt.end());
+      prompt = FakeVision::Spell(earlier.spec);
       prompt.append(earlier.outputs[0].begin(), earlier.outputs[0].end());
       prompt.resize(std::min<size_t>(prompt.size(), Below(60)));
     }
     for (int more = OneIn(3) ? 0 : Below(20); more > 0 || prompt.empty(); --more) {
       prompt += static_cast<char>('a' + Below(FakeExecutor::kLetters));
+      if (pictures_ && OneIn(8)) prompt.back() = "0011239"[Below(7)];
     }
     return prompt;
   }
@@ -88,13 +96,14 @@ class Scenario {
   }
 
   void SubmitOne() {
-    RequestSpec spec = Ask(RandomPrompt(), OneIn(6) ? 0 : Below(40));
+    RequestSpec spec = rig_.AskAbout(RandomPrompt(), OneIn(6) ? 0 : Below(40));
     if (OneIn(10)) spec.max_tokens.reset();
     if (OneIn(4)) spec.choices = 2 + Below(5);
     if (OneIn(6)) spec.cache_namespace = "other";
     if (OneIn(8)) spec.deadline = rig_.now + absl::Seconds(Below(60));
     if (OneIn(4)) spec.score_prompt_from = Below(spec.prompt.size() + 2);
     if (OneIn(2)) spec.sampling.temperature = 1;
+    if (OneIn(2)) spec.sampling.top_k = FakeExecutor::kRepetitive;
     if (OneIn(5)) spec.sampling.repetition_penalty = 2;
     if (OneIn(5)) spec.sampling.presence_penalty = 1;
     if (OneIn(5)) spec.biases = {{.token = Below(100), .bias = 1}};
@@ -121,6 +130,7 @@ class Scenario {
   std::mt19937 random_;
   bool pins_ = OneIn(2);
   bool moves_ = OneIn(2);
+  bool pictures_ = OneIn(2);
   Rig rig_;
 };
 
@@ -131,12 +141,19 @@ TEST(Scheduler, GivesEveryRequestTheModelsAnswerWhateverElseHappens) {
   int64_t pending_rows = 0;
   int64_t from_host = 0;
   int64_t forced = 0;
+  int64_t accepted = 0;
+  int64_t rejected = 0;
+  int64_t with_pictures = 0;
   for (int seed = 0; seed < 1000; ++seed) {
     Scenario scenario(seed);
     const Rig& rig = scenario.Play();
     for (const Client& client : rig.clients) {
       EXPECT_EQ(client.end.has_value(), client.refusal.ok());
       if (client.end == absl::OkStatus()) ++finished;
+      if (client.end == absl::OkStatus() && !client.spec.media.empty()) ++with_pictures;
+      if (client.end && absl::IsDataLoss(*client.end)) {
+        EXPECT_NE(FakeVision::Spell(client.spec).find(FakeVision::kCorrupt), std::string::npos);
+      }
       EXPECT_FALSE(client.end &&
                    (absl::IsInternal(*client.end) || absl::IsInvalidArgument(*client.end)));
     }
@@ -147,6 +164,8 @@ TEST(Scheduler, GivesEveryRequestTheModelsAnswerWhateverElseHappens) {
     cached += stats.cached_prompt_tokens;
     from_host += stats.cached_by_source[static_cast<int>(KvSource::kHost)];
     forced += stats.forced_tokens;
+    accepted += stats.accepted_tokens;
+    rejected += stats.drafted_tokens - stats.accepted_tokens;
     pending_rows += rig.executor.pending_rows();
   }
   // The scenarios must reach the hard cases.
@@ -156,6 +175,9 @@ TEST(Scheduler, GivesEveryRequestTheModelsAnswerWhateverElseHappens) {
   EXPECT_GT(pending_rows, 10'000);
   EXPECT_GT(from_host, 2000);
   EXPECT_GT(forced, 10'000);
+  EXPECT_GT(accepted, 10'000);
+  EXPECT_GT(rejected, 2000);
+  EXPECT_GT(with_pictures, 1000);
 }
 
 }  // namespace

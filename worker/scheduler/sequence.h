@@ -6,11 +6,16 @@
 #include <memory>
 #include <vector>
 
+#include "base/cache_keys.h"
 #include "worker/cache/radix_tree.h"
+#include "worker/scheduler/drafter.h"
+#include "worker/scheduler/picture_feed.h"
 #include "worker/scheduler/pin_table.h"
 #include "worker/scheduler/request.h"
 
 // The scheduler's records of its work. Nothing outside this folder uses them.
+//
+// Their tokens are cache keys, and are counted as such, except where a name or comment says rows.
 
 namespace pando {
 
@@ -38,8 +43,11 @@ struct Sequence : Stretch {
 
   // With the tokens that are being drawn.
   int length() const { return static_cast<int>(tokens.size()) + draws_in_flight; }
-  // How many rows it could add to a plan.
+  // How far it could advance in a plan, without a draft.
   inline int backlog() const;
+  // How many rows its computed keys have, and how many its next row attends to before itself.
+  inline int computed_rows() const;
+  inline int context() const;
   // The tokens that may come from the cache: not the last, nor any whose logits score a token.
   inline TokenSpan reusable() const;
 
@@ -52,6 +60,13 @@ struct Sequence : Stretch {
 
   bool decoding = false;         // It has drawn since it last got its slots.
   std::vector<Stretch> modules;  // While it runs.
+  PictureFeed picture;           // The same.
+  int first_computed = 0;        // What the cache had when it last got its slots.
+
+  std::unique_ptr<Drafter> drafter;
+  // Guesses at what follows `length()`, which the newest plan verifies. Their rows count as
+  // computed only once they are accepted, so that no wrong one enters the tree.
+  std::vector<int32_t> draft;
 
   std::unique_ptr<Guide> guide;  // Has accepted all of the output.
   // The last tokens, if they were forced: those that the listener has yet to hear of, and those of
@@ -69,11 +84,13 @@ struct Request {
   int prompt_size() const { return static_cast<int>(spec.prompt.size()); }
   // The last token of a choice is never input, so it needs no slot.
   int max_slots() const { return std::max(prompt_size(), max_length - 1); }
-  bool scoring() const { return next_scored < prompt_size(); }
+  bool scoring() const { return next_scored < spec.prompt_tokens(); }
+  int RowsOf(int keys) const { return TokensOfKeys(keys, spec.media); }
+  int KeysOf(int rows) const { return KeysOfTokens(rows, spec.media); }
 
   RequestId id = 0;
   int max_length = 0;
-  int next_scored = 0;  // The first prompt token that no plan has scored and one must.
+  int next_scored = 0;  // The first row of the prompt whose token is to be scored, in no plan yet.
   int64_t arrival = 0;  // How many rows had been planned by then.
   bool started = false;
   bool forked = false;
@@ -84,15 +101,19 @@ struct Request {
   int outcomes_in_flight = 0;  // The record lives until it has ended and there are none.
   std::vector<PinClaim> claims;
   RequestListener* listener = nullptr;
+  RequestSpec spec;                 // It outlives the sequences' claims.
   std::vector<Sequence> sequences;  // Never resized, so that pointers to them last.
-  RequestSpec spec;
 };
 
 int Sequence::backlog() const { return std::min(length(), request->max_slots()) - computed; }
 
+int Sequence::computed_rows() const { return request->RowsOf(computed); }
+
+int Sequence::context() const { return request->spec.module_tokens() + computed_rows(); }
+
 TokenSpan Sequence::reusable() const {
-  return TokenSpan(tokens).first(
-      (request->scoring() ? request->next_scored : tokens.size() - unscored_tokens) - 1);
+  return TokenSpan(tokens).first(request->scoring() ? request->KeysOf(request->next_scored - 1)
+                                                    : tokens.size() - unscored_tokens - 1);
 }
 
 }  // namespace pando

@@ -42,6 +42,11 @@ class PatternGuide : public Guide {
   size_t accepted_ = 0;
 };
 
+SchedulerOptions WithTower(SchedulerOptions options, Tower& tower) {
+  options.tower = &tower;
+  return options;
+}
+
 }  // namespace
 
 std::shared_ptr<const Guide> Follow(std::string pattern, bool forces) {
@@ -60,8 +65,10 @@ void Client::OnStart(const CacheOutcome& outcome) {
 
 void Client::OnPromptToken(const SampleResult& sample) {
   EXPECT_TRUE(cached && !end);
-  EXPECT_EQ(sample.token,
-            spec.prompt.at(std::max(1, spec.score_prompt_from.value_or(0)) + scores.size()));
+  const int index =
+      std::max(1, spec.score_prompt_from.value_or(0)) + static_cast<int>(scores.size());
+  const int32_t key = spec.prompt.at(KeysOfTokens(index + 1, spec.media) - 1);
+  EXPECT_EQ(sample.token, key < 0 ? FakeVision::kPlaceholder : key);
   scores.push_back(sample.logprob);
 }
 
@@ -69,9 +76,9 @@ bool Client::OnToken(int choice, const SampleResult& sample) {
   EXPECT_TRUE(cached && !end && choice_ends[choice] == 0);
   outputs[choice].push_back(sample.token);
   if (spec.sampling.top_logprobs >= 0) {
-    RequestSpec scored = {.prompt = spec.prompt, .modules = spec.modules};
+    RequestSpec scored = {.prompt = spec.prompt, .media = spec.media, .modules = spec.modules};
     scored.prompt.insert(scored.prompt.end(), outputs[choice].begin(), outputs[choice].end());
-    scored.score_prompt_from = static_cast<int>(scored.prompt.size()) - 1;
+    scored.score_prompt_from = scored.prompt_tokens() - 1;
     EXPECT_EQ(sample.logprob, FakeExecutor::ExpectedScores(scored).front());
   }
   return sample.token != end_token;
@@ -106,6 +113,15 @@ void Client::ExpectRight() const {
   }
 }
 
+Rig::Rig(const SchedulerOptions& options)
+    : executor(options.limits), scheduler(WithTower(options, vision)), limits_(options.limits) {}
+
+RequestSpec Rig::AskAbout(std::string_view prompt, std::optional<int> max_tokens) {
+  RequestSpec spec = Ask(prompt, max_tokens);
+  vision.Attach(spec);
+  return spec;
+}
+
 Client& Rig::Submit(const RequestSpec& spec) {
   Client& client = clients.emplace_back();
   client.spec = spec;
@@ -126,6 +142,7 @@ bool Rig::Launch() {
   CHECK_OK(scheduler.CheckInvariants());
   if (plan == nullptr) return false;
   CHECK_OK(executor.Launch(*plan));
+  times_in_flight_.push_back(step_time ? step_time(*plan) : absl::ZeroDuration());
   if (plan->sample.masks_follow) {
     while (scheduler.plans_in_flight() > 1) Finish();
     CHECK_OK(executor.SendMasks(scheduler.FillMasks()));
@@ -162,6 +179,8 @@ KvMove Rig::Move(std::string_view tokens, int from, bool exports) {
 
 bool Rig::Finish() {
   if (scheduler.plans_in_flight() == 0) return false;
+  now += times_in_flight_.front();
+  times_in_flight_.pop_front();
   scheduler.Finish(*executor.Finish(), now);
   CHECK_OK(scheduler.CheckInvariants());
   scheduler.TakeEvents();
@@ -171,7 +190,8 @@ bool Rig::Finish() {
 bool Rig::Step() {
   while (Launch()) {
   }
-  return Finish();
+  const bool decoded = vision.Decode();
+  return Finish() || decoded;
 }
 
 void Rig::Run() {
@@ -180,6 +200,7 @@ void Rig::Run() {
   const SchedulerStats stats = scheduler.Stats();
   EXPECT_LE(stats.locked_slots, stats.pinned_tokens);
   for (const std::optional<int>& end : move_ends_) EXPECT_TRUE(end);
+  EXPECT_TRUE(vision.idle());
   EXPECT_EQ(stats.running_requests, 0);
   EXPECT_EQ(stats.pending_prompt_tokens, 0);
 }

@@ -2,6 +2,8 @@
 #define PANDO_WORKER_SCHEDULER_TEST_RIG_H_
 
 #include <cstdint>
+#include <deque>
+#include <functional>
 #include <list>
 #include <memory>
 #include <optional>
@@ -10,6 +12,7 @@
 #include <vector>
 
 #include "worker/scheduler/fake_executor.h"
+#include "worker/scheduler/fake_vision.h"
 #include "worker/scheduler/scheduler.h"
 
 namespace pando {
@@ -48,14 +51,15 @@ struct Client : RequestListener {
 // A scheduler on a fake executor. It checks the invariants after every change.
 class Rig {
  public:
-  explicit Rig(const SchedulerOptions& options)
-      : executor(options.limits), scheduler(options), limits_(options.limits) {}
+  explicit Rig(const SchedulerOptions& options);
 
+  // As Ask, but each digit is a picture.
+  RequestSpec AskAbout(std::string_view prompt, std::optional<int> max_tokens);
   Client& Submit(const RequestSpec& spec);
   // Each returns whether there was a plan.
   bool Launch();
   bool Finish();
-  // Launches all that it can, and finishes one plan.
+  // Launches all that it can, lets pictures be decoded, and finishes one plan.
   bool Step();
   // Steps until there is nothing to do, and checks what every client heard.
   void Run();
@@ -65,7 +69,10 @@ class Rig {
   const std::optional<int>& Import(std::string_view tokens, int from);
 
   absl::Time now = absl::UnixEpoch();
+  // If set, finishing a plan moves `now` on by so much.
+  std::function<absl::Duration(const StepPlan&)> step_time;
   std::list<Client> clients;
+  FakeVision vision;
   FakeExecutor executor;
   Scheduler scheduler;
 
@@ -73,6 +80,7 @@ class Rig {
   KvMove Move(std::string_view tokens, int from, bool exports);
 
   StepLimits limits_;
+  std::deque<absl::Duration> times_in_flight_;
   std::list<std::optional<int>> move_ends_;
 };
 

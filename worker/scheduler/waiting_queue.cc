@@ -50,7 +50,8 @@ void WaitingQueue::Rank(Sequence& sequence, int uncached) {
 }
 
 int WaitingQueue::Uncached(const Sequence& sequence) const {
-  return sequence.length() - memory_.Peek(sequence).tokens();
+  const Request& request = *sequence.request;
+  return request.RowsOf(sequence.length()) - request.RowsOf(memory_.Peek(sequence).tokens());
 }
 
 }  // namespace pando
