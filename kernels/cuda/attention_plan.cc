@@ -10,7 +10,6 @@ constexpr int kTargetBlocks = 512;
 // A pass of long tiles that has this many blocks keeps its keys whole.
 constexpr int kEnoughBlocks = 128;
 constexpr int kChunkUnit = 128;  // A multiple of the kernel's tiles of keys.
-constexpr int kDraftRows = 8;    // A sequence that verifies a draft has about so many at most.
 
 int64_t DivideUp(int64_t count, int64_t size) { return (count + size - 1) / size; }
 int Group(const Workload& workload) { return workload.query_heads / workload.kv_heads; }
@@ -33,7 +32,7 @@ std::vector<PartialRange> PlanItems(const Workload& workload, int window, PassPl
   int64_t longest = 0;
   for (int request = 0; request < plan.requests.size(); ++request) {
     const int rows = plan.requests.RowsOf(request);
-    if (rows == 0 || tile == (rows <= FewRows(workload) ? kLongTile : kShortTile)) continue;
+    if (rows == 0 || tile == (rows <= kFewRows ? kLongTile : kShortTile)) continue;
     int64_t keys = plan.requests.key_counts[request];
     // The kernel counts a tile's keys by this same bound, and spaces the partial rows by it.
     if (window > 0) keys = std::min<int64_t>(keys, int64_t{window} - 1 + tile);
@@ -157,8 +156,6 @@ AttentionPlan PlanAttention(const Workload& workload, const RequestList& sequenc
   return plan;
 }
 
-int FewRows(const Workload& workload) { return std::max(kDraftRows, kShortTile / Group(workload)); }
-
 int64_t TilesFor(const Workload& workload, int rows, int tile) {
   return DivideUp(int64_t{rows} * Group(workload), tile);
 }
@@ -176,7 +173,7 @@ int64_t MaxPartialHeads(const Workload& workload) {
   // A row leaves one partial row in a pass, and each extra item at most a tile for each KV head.
   const int64_t extra = ExtraItems(workload) * workload.kv_heads;
   const int64_t short_rows =
-      std::min<int64_t>(workload.max_rows, int64_t{workload.max_samples} * FewRows(workload));
+      std::min<int64_t>(workload.max_rows, int64_t{workload.max_samples} * kFewRows);
   const int64_t cascade = (short_rows + MaxSharedRows(workload)) * workload.query_heads +
                           (kShortTile + kUnmaskedTile) * extra;
   return std::max(cascade, kLongTile * (kEnoughBlocks + extra));

@@ -17,6 +17,9 @@
 
 namespace pando::cuda {
 
+// A sequence with at most so many rows takes short tiles: a token, and a draft of 16.
+inline constexpr int kFewRows = 17;
+
 // AttentionRequests in host memory.
 struct RequestList {
   std::vector<int32_t> row_starts = {0};
@@ -59,8 +62,6 @@ struct PlanOptions {
 AttentionPlan PlanAttention(const Workload& workload, const RequestList& sequences,
                             const std::vector<SharedRun>& runs, const PlanOptions& options);
 
-// A sequence with at most so many rows takes short tiles.
-int FewRows(const Workload& workload);
 int64_t TilesFor(const Workload& workload, int rows, int tile);
 
 // The most that any step within the workload's limits has.

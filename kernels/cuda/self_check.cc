@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "base/log.h"
 #include "base/status_macros.h"
+#include "kernels/cuda/attention_plan.h"
 #include "kernels/cuda/memory.h"
 #include "kernels/cuda/tile_attention.h"
 
@@ -111,8 +112,8 @@ class Trial {
     const Rows cache = RandomCache();
     // Rows and keys of each sequence: a padded graph's step, keys in chunks, and keys whole.
     CheckAttentionStep(cache, {{1, 1}, {1, 300}, {3, 130}, {1, 40}});
-    CheckAttentionStep(cache, {{1, 150}, {17, 160}});
-    CheckAttentionStep(cache, {{1, 9}, {18, 18}});
+    CheckAttentionStep(cache, {{1, 150}, {kFewRows + 1, 160}});
+    CheckAttentionStep(cache, {{1, 9}, {kFewRows + 2, kFewRows + 2}});
   }
 
   // The pass over a shared run, with its keys in two chunks, and the merge.

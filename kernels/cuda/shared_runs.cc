@@ -95,7 +95,7 @@ std::vector<SharedRun> FindSharedRuns(const Workload& workload, const ForwardPla
   for (int sequence = 0, room = workload.max_samples; sequence < plan.sequences(); ++sequence) {
     const int rows = finder.RowsOf(sequence);
     const int length = plan.table_starts[sequence + 1] - plan.table_starts[sequence];
-    if (rows > std::min(room, FewRows(workload)) || (window > 0 && length > window)) continue;
+    if (rows > std::min(room, kFewRows) || (window > 0 && length > window)) continue;
     root.sequences.push_back(sequence);
     room -= rows;
   }

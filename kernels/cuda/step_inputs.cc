@@ -79,9 +79,9 @@ bool SequencesAreSound(const Workload& workload, const ForwardPlan& plan) {
   return true;
 }
 
-bool IsReplayable(const Workload& workload, const ForwardPlan& plan) {
+bool IsReplayable(const ForwardPlan& plan) {
   for (int i = 0; i < plan.sequences(); ++i) {
-    if (plan.row_starts[i + 1] - plan.row_starts[i] > FewRows(workload)) return false;
+    if (plan.row_starts[i + 1] - plan.row_starts[i] > kFewRows) return false;
   }
   return plan.logit_rows.size() == plan.rows() && plan.embedded_rows.empty();
 }
@@ -123,7 +123,7 @@ absl::Status CheckPlan(const Workload& workload, int kv_slots, const ForwardPlan
 StepInputs LayOutStep(const Workload& workload, const ForwardPlan& plan, Sharing sharing,
                       const char* buffer, std::vector<char>& bytes) {
   const bool all_logits = plan.logit_rows.size() == plan.rows();
-  const bool replayable = IsReplayable(workload, plan);
+  const bool replayable = IsReplayable(plan);
   const int rows = replayable ? BucketFor(workload, plan.rows()) : plan.rows();
   const int padding = rows - plan.rows();
 

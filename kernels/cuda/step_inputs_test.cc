@@ -157,7 +157,7 @@ TEST(StepInputs, RandomStepsOfRealModelsAreCoveredWithinTheScratch) {
   std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed): tests must repeat.
   for (const Workload& workload : RealWorkloads()) {
     for (const int sequences : {1, 3, 40, 500}) {
-      for (const int most_rows : {1, 8, 300, 8192}) {
+      for (const int most_rows : {1, kFewRows, 300, 8192}) {
         ExpectSound(workload, RandomPlan(workload, sequences, most_rows, random));
       }
     }
@@ -167,9 +167,11 @@ TEST(StepInputs, RandomStepsOfRealModelsAreCoveredWithinTheScratch) {
 TEST(StepInputs, TheLargestStepsFit) {
   for (Workload workload : RealWorkloads()) {
     workload.max_context = 4096;
-    for (const int rows : {1, FewRows(workload), 16}) {
+    for (const int rows : {1, 16, 20}) {
       ForwardPlan plan;
-      for (int i = 0; i < workload.max_samples; ++i) AddSequence(plan, rows, workload.max_context);
+      while (plan.sequences() < std::min(workload.max_samples, workload.max_rows / rows)) {
+        AddSequence(plan, rows, workload.max_context);
+      }
       ExpectSound(workload, plan);
     }
   }
@@ -242,7 +244,7 @@ TEST(StepInputs, StepsWithOneKeyDifferOnlyInTheBuffer) {
   for (Workload workload : RealWorkloads()) {
     std::map<int64_t, std::vector<intptr_t>> graphs;
     for (const int bucket : {1, 4, 24, 512}) {
-      for (const int most_rows : {1, 1, 8}) {
+      for (const int most_rows : {1, 1, kFewRows}) {
         workload.max_rows = std::max(1, bucket - static_cast<int>(random() % 2));
         const ForwardPlan plan = RandomPlan(workload, bucket, most_rows, random);
         workload.max_rows = 8192;
