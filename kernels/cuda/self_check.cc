@@ -113,7 +113,7 @@ class Trial {
     // Rows and keys of each sequence: a padded graph's step, keys in chunks, and keys whole.
     CheckAttentionStep(cache, {{1, 1}, {1, 300}, {3, 130}, {1, 40}});
     CheckAttentionStep(cache, {{1, 150}, {kFewRows + 1, 160}});
-    CheckAttentionStep(cache, {{1, 9}, {kFewRows + 2, kFewRows + 2}});
+    CheckAttentionStep(cache, {{kFewRows, 20}, {kFewRows + 2, kFewRows + 2}});
   }
 
   // The pass over a shared run, with its keys in two chunks, and the merge.
