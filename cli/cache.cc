@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <chrono>
+#include <iterator>
 #include <string>
 #include <vector>
 
@@ -11,6 +13,7 @@
 #include "cli/client.h"
 #include "cli/command.h"
 #include "cli/generation.h"
+#include "cli/media_flags.h"
 #include "cli/terminal.h"
 #include "grpcpp/channel.h"
 #include "pando/v1/cache.grpc.pb.h"
@@ -27,18 +30,21 @@ class Cache final : public Command {
   }
 
   std::vector<Flag> Flags() override {
-    return {{"action", &action_, "What to do", {"save", "load", "explain"}},
-            {"argument", &words_,
-             "The file to save or load, or the prompt to explain. Without one, the prompt is read "
-             "from standard input"},
-            ServerFlag(server_),
-            ApiKeyFlag(api_key_),
-            {"--model", &model_, "For save and explain, if the router has several"},
-            {"--request-id", &request_id_, "Explain the past request with this pando-request-id"},
-            {"--chat", &chat_, "Explain the prompt as a user's message. --system implies it"},
-            {"--system", &system_, "A system message before the prompt"},
-            {"--cache-salt", &cache_salt_, "The salt that the prompt would be sent with"},
-            {"--json", &json_, "Print one JSON object"}};
+    std::vector<Flag> flags = {
+        {"action", &action_, "What to do", {"save", "load", "explain"}},
+        {"argument", &words_,
+         "The file to save or load, or the prompt to explain. Without one, the prompt is read "
+         "from standard input"},
+        ServerFlag(server_),
+        ApiKeyFlag(api_key_),
+        {"--model", &model_, "For save and explain, if the router has several"},
+        {"--request-id", &request_id_, "Explain the past request with this pando-request-id"},
+        {"--chat", &chat_, "Explain the prompt as a user's message. --system implies it"},
+        {"--system", &system_, "A system message before the prompt"},
+        {"--cache-salt", &cache_salt_, "The salt that the prompt would be sent with"},
+        {"--json", &json_, "Print one JSON object"}};
+    std::ranges::copy(media_.Flags(), std::back_inserter(flags));
+    return flags;
   }
 
   absl::Status Run() override {
@@ -52,33 +58,51 @@ class Cache final : public Command {
       return UsageError(absl::StrCat("give one file: pando cache ", action_, " FILE"));
     }
     if (!request_id_.empty() || HasPromptFlags()) {
-      return UsageError("--request-id, --chat, --system and --cache-salt are only for explain");
+      return UsageError(
+          "--request-id, --chat, --system, --cache-salt, --image and --video are only for explain");
     }
     return action_ == "save" ? Save(client) : Load(client);
   }
 
  private:
-  bool HasPromptFlags() const { return chat_ || !system_.empty() || !cache_salt_.empty(); }
+  bool HasPromptFlags() const {
+    return chat_ || !system_.empty() || !cache_salt_.empty() || !media_.empty();
+  }
 
   absl::Status Save(const Client& client) const {
     ASSIGN_OR_RETURN(const SaveTotals saved, SaveCacheFile(client, model_, words_[0]));
-    Print(json_ ? absl::StrFormat("{\"prefixes\":%d,\"tokens\":%d,\"bytes\":%d}\n", saved.prefixes,
-                                  saved.tokens, saved.bytes)
-                : absl::StrFormat("Saved %s tokens to %s (%s).\n", WithCommas(saved.tokens),
-                                  words_[0], HumanBytes(saved.bytes)));
+    std::string report =
+        json_ ? absl::StrFormat(R"({"prefixes":%d,"tokens":%d,"bytes":%d)", saved.prefixes,
+                                saved.tokens, saved.bytes)
+              : absl::StrFormat("Saved %s tokens to %s (%s).", WithCommas(saved.tokens), words_[0],
+                                HumanBytes(saved.bytes));
+    if (saved.pictures > 0) {
+      report += json_ ? absl::StrFormat(R"(,"pictures":%d)", saved.pictures)
+                      : absl::StrFormat(" Encoded pictures: %s.", WithCommas(saved.pictures));
+    }
+    Print(report + (json_ ? "}\n" : "\n"));
     return absl::OkStatus();
   }
 
   absl::Status Load(const Client& client) const {
     ASSIGN_OR_RETURN(const LoadTotals loaded, LoadCacheFile(client, words_[0]));
-    Print(json_ ? absl::StrFormat("{\"prefixes\":%d,\"copied_tokens\":%d,\"computed_tokens\":%d,"
-                                  "\"skipped_tokens\":%d}\n",
-                                  loaded.prefixes, loaded.copied_tokens, loaded.computed_tokens,
-                                  loaded.skipped_tokens)
-                : absl::StrFormat(
-                      "Loaded %s: %s tokens copied, %s computed again, %s left out for room.\n",
-                      words_[0], WithCommas(loaded.copied_tokens),
-                      WithCommas(loaded.computed_tokens), WithCommas(loaded.skipped_tokens)));
+    std::string report =
+        json_ ? absl::StrFormat(
+                    R"({"prefixes":%d,"copied_tokens":%d,"computed_tokens":%d,"skipped_tokens":%d)",
+                    loaded.prefixes, loaded.copied_tokens, loaded.computed_tokens,
+                    loaded.skipped_tokens)
+              : absl::StrFormat("Loaded %s: %s tokens copied, %s computed again, %s left out.",
+                                words_[0], WithCommas(loaded.copied_tokens),
+                                WithCommas(loaded.computed_tokens),
+                                WithCommas(loaded.skipped_tokens));
+    if (loaded.copied_pictures + loaded.skipped_pictures > 0) {
+      report += json_ ? absl::StrFormat(R"(,"copied_pictures":%d,"skipped_pictures":%d)",
+                                        loaded.copied_pictures, loaded.skipped_pictures)
+                      : absl::StrFormat(" Encoded pictures: %s copied, %s left out.",
+                                        WithCommas(loaded.copied_pictures),
+                                        WithCommas(loaded.skipped_pictures));
+    }
+    Print(report + (json_ ? "}\n" : "\n"));
     return absl::OkStatus();
   }
 
@@ -92,6 +116,8 @@ class Cache final : public Command {
     } else {
       request.set_prompt(prompt);
     }
+    ASSIGN_OR_RETURN(const std::vector<v1::Media> media, media_.Load());
+    AttachMedia(media, request);
     return absl::OkStatus();
   }
 
@@ -132,6 +158,7 @@ class Cache final : public Command {
   std::string request_id_;
   std::string system_;
   std::string cache_salt_;
+  MediaFlags media_;
   bool chat_ = false;
   bool json_ = false;
 };

@@ -25,6 +25,11 @@ int64_t ExpectedTokens(const grpc::ClientContext& call) {
   return known ? tokens : 0;
 }
 
+bool ShowsPicture(const v1::CacheRecord& record) {
+  return record.has_picture() ||
+         std::ranges::any_of(record.prefix().tokens(), [](int32_t key) { return key < 0; });
+}
+
 // Reads the file from its start, until `take` returns false.
 absl::Status ForEachRecord(RecordReader& file, const std::string& label,
                            absl::FunctionRef<bool(const v1::CacheRecord&)> take) {
@@ -59,16 +64,19 @@ absl::StatusOr<SaveTotals> SaveCacheFile(const Client& client, const std::string
   SaveTotals totals;
   std::optional<ProgressBar> progress;
   int64_t token_bytes = 1;
+  RecordVersion version = RecordVersion::kText;
   for (v1::CacheRecord record; stream->Read(&record);) {
     RETURN_IF_ERROR(file.Append(record.SerializeAsString()));
     token_bytes = std::max(token_bytes, record.origin().bytes_per_token());
     totals.prefixes += record.has_prefix() ? 1 : 0;
     totals.tokens += std::ssize(record.chunk().data()) / token_bytes;
+    totals.pictures += record.picture().last() ? 1 : 0;
+    if (ShowsPicture(record)) version = RecordVersion::kPictures;
     if (!progress) progress.emplace("saving tokens", ExpectedTokens(call), WithCommas);
     progress->Set(totals.tokens);
   }
   RETURN_IF_ERROR(client.Explain(stream->Finish()));
-  RETURN_IF_ERROR(file.Commit());
+  RETURN_IF_ERROR(file.Commit(version));
   totals.bytes = file.bytes();
   return totals;
 }
@@ -89,7 +97,9 @@ absl::StatusOr<LoadTotals> LoadCacheFile(const Client& client, const std::string
   return LoadTotals{.prefixes = response.prefixes(),
                     .copied_tokens = response.copied_tokens(),
                     .computed_tokens = response.computed_tokens(),
-                    .skipped_tokens = response.skipped_tokens()};
+                    .skipped_tokens = response.skipped_tokens(),
+                    .copied_pictures = response.copied_pictures(),
+                    .skipped_pictures = response.skipped_pictures()};
 }
 
 }  // namespace pando

@@ -14,6 +14,7 @@ namespace pando {
 struct SaveTotals {
   int64_t prefixes = 0;
   int64_t tokens = 0;
+  int64_t pictures = 0;
   int64_t bytes = 0;
 };
 
@@ -23,6 +24,8 @@ struct LoadTotals {
   int64_t copied_tokens = 0;
   int64_t computed_tokens = 0;
   int64_t skipped_tokens = 0;
+  int64_t copied_pictures = 0;
+  int64_t skipped_pictures = 0;
 };
 
 // After an error, whatever was at `path` is still there.

@@ -88,7 +88,7 @@ def flipped(data, at):
         (lambda data: data + b"\n", "altered"),
         (lambda data: flipped(data, 30), "altered"),
         (lambda data: flipped(data, len(data) - 100), "altered"),
-        (lambda data: data[:8] + b"\2" + data[9:], "version 2"),
+        (lambda data: data[:8] + b"\3" + data[9:], "version 3"),
         (lambda data: data.replace(b"\n", b"\r\n"), "not a file that"),
     ],
 )
@@ -105,6 +105,15 @@ def test_a_file_for_other_weights_or_another_kv_type_is_refused(model, tiny, sav
     with cluster(tiny("other", rope_theta=500), [*model, "--kv-dtype", "bf16"]) as router:
         assert "made for another model, tiny" in cache(router, "load", saved, status=1)
         assert held(router) == [0, 0]
+
+
+def test_kv_of_stored_weights_is_computed_again_under_int8(model, saved):
+    with cluster([*model, "--weights", "int8"]) as router:
+        expected, _ = ask(router, PROMPTS[0])
+        assert router.post("/flush_cache").ok
+        loaded = cache(router, "load", saved)
+        assert (loaded["copied_tokens"], loaded["computed_tokens"]) == (0, SAVED_TOKENS)
+        assert ask(router, PROMPTS[0]) == (expected, 499)
 
 
 def test_a_failed_save_leaves_the_old_file(empty, tmp_path):

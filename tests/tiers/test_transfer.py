@@ -71,9 +71,13 @@ def broken_peer(pb, fault, tiny, model, run, tokens):
     """Yields the address of a peer from which no KV should be taken."""
     from pando.v1 import transfer_pb2_grpc
 
-    if fault in ("other weights", "other kv type"):
-        flags = tiny(rope_theta=500) if fault == "other weights" else [*model, "--kv-dtype", "bf16"]
-        with Server("worker", *flags) as worker:
+    others = {
+        "other weights": tiny(rope_theta=500),
+        "other kv type": [*model, "--kv-dtype", "bf16"],
+        "int8": [*model, "--weights", "int8"],
+    }
+    if fault in others:
+        with Server("worker", *others[fault]) as worker:
             run(worker, tokens)
             yield worker.address
     elif fault in ("gap", "torn"):
@@ -97,7 +101,7 @@ def broken_peer(pb, fault, tiny, model, run, tokens):
             yield "no port" if fault == "no address" else f"127.0.0.1:{held.getsockname()[1]}"
 
 
-FAULTS = ["dead", "silent", "no address", "other weights", "other kv type", "gap", "torn"]
+FAULTS = ["dead", "silent", "no address", "other weights", "other kv type", "int8", "gap", "torn"]
 
 
 @pytest.mark.parametrize("fault", FAULTS)

@@ -156,6 +156,11 @@ int Engine::Flush() {
   return dropped;
 }
 
+void Engine::Replan() {
+  const absl::MutexLock lock(mutex_);
+  has_work_ = true;
+}
+
 void Engine::PublishDiskEvents(std::span<const BlockEvent> events) {
   const absl::MutexLock lock(mutex_);
   for (const BlockEvent& event : events) {
@@ -239,6 +244,7 @@ absl::Status Engine::Step() {
     context_.now = SteadyNow();
     if (scheduler_.plans_in_flight() == 0) step_start_ = context_.now;
     plan = scheduler_.Plan(context_.now);
+    if (plan != nullptr) runs_tower_.push_back(!plan->encode.empty());
     in_flight = scheduler_.plans_in_flight();
     if (in_flight > 0) meter_.AddScheduling(SteadyNow() - context_.now);
     Publish(/*load_changed=*/false);
@@ -282,6 +288,8 @@ absl::Status Engine::FinishOldestPlan() {
   const absl::Time end = SteadyNow();
   meter_.AddScheduling(end - context_.now);
   const absl::Duration duration = end - std::exchange(step_start_, end);
+  if (runs_tower_.front()) meter_.AddEncoding(duration);
+  runs_tower_.pop_front();
   if (prefill_rows > 0 || !result.samples.empty()) {  // Copies alone say nothing of the speed.
     meter_.AddStep(duration, prefill_rows, scheduler_.totals().cached_prompt_tokens);
   }

@@ -2,6 +2,7 @@
 #define PANDO_WORKER_SERVICE_ENGINE_H_
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -82,6 +83,9 @@ class Engine {
   bool Pin(const KvPath& path);
   int Flush();
 
+  // Plans again soon, since a picture has been decoded or has failed.
+  void Replan();
+
   // Tells watchers what entered and left the disk tier.
   void PublishDiskEvents(std::span<const BlockEvent> events);
   std::vector<OutlineNode> Outline(int max_nodes);
@@ -130,6 +134,7 @@ class Engine {
   absl::flat_hash_map<const Reader*, Watcher> watchers_;
   Scheduler scheduler_;
   StepMeter meter_;
+  std::deque<bool> runs_tower_;  // For each plan in flight.
   absl::flat_hash_set<uint64_t> disk_blocks_;
   std::vector<BlockEvent> disk_events_;  // Since the last Publish.
   std::vector<Stream*> changed_;         // Since the last Publish.

@@ -14,8 +14,11 @@ Generation::Generation(RequestSpec& spec, TextSpec text, const Context& context,
       wants_logprobs_(spec.sampling.top_logprobs >= 0),
       choices_(spec.choices, {.detokenizer = Detokenizer(*text.tokenizer, text.stop_strings,
                                                          text.starts_text, text.shown_tokens)}) {
-  output_.counts.prompt = spec.module_tokens() + static_cast<int>(spec.prompt.size());
-  if (spec.score_prompt_from == 0) first_prompt_token_ = spec.prompt.front();
+  output_.counts.prompt = spec.module_tokens() + spec.prompt_tokens();
+  if (spec.score_prompt_from == 0) first_prompt_token_ = spec.TokenAt(0);
+  if (spec.score_prompt_from && !spec.media.empty()) {
+    scores_to_withhold_ = spec.media.back().offset + 1 - std::max(1, *spec.score_prompt_from);
+  }
   for (int index = 0; index < std::ssize(spec.earlier_outputs); ++index) {
     EarlierOutput& earlier = spec.earlier_outputs[index];
     choices_[index].delivered_bytes = text.delivered_bytes[index];
@@ -40,6 +43,7 @@ void Generation::OnStart(const CacheOutcome& cache) {
 
 void Generation::OnPromptToken(const SampleResult& sample) {
   output_.prompt.push_back(sample);
+  if (scores_to_withhold_-- > 0) return;
   ++untaken_tokens_;
   OnOutput();
 }
@@ -68,6 +72,10 @@ void Generation::OnChoiceEnd(int index) {
 }
 
 void Generation::OnEnd(const absl::Status& status) {
+  if (!status.ok()) {
+    output_.first_prompt_token.reset();
+    output_.prompt.clear();
+  }
   output_.end = status;
   OnOutput();
 }

@@ -109,6 +109,8 @@ class Generation : public RequestListener {
   std::vector<int32_t> end_tokens_;
   bool wants_logprobs_;
   std::optional<int32_t> first_prompt_token_;
+  // Those that precede the last picture's rows. A corrupt file must fail before any output.
+  int scores_to_withhold_ = 0;
   std::vector<Choice> choices_;
   Output output_;
   int untaken_tokens_ = 0;

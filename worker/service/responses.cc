@@ -88,6 +88,8 @@ void WriteDescription(const ServedModel& model, bool with_text, v1::DescribeResp
     text.set_tokenizer(model.text_files.tokenizer);
     text.set_tokenizer_config(model.text_files.tokenizer_config);
     text.set_chat_template(model.text_files.chat_template);
+    out.mutable_processor_files()->insert(model.processor_files.begin(),
+                                          model.processor_files.end());
   }
 }
 

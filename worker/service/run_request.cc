@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "pando/v1/worker.pb.h"
+#include "worker/service/run_media.h"
 
 namespace pando {
 namespace {
@@ -142,6 +143,23 @@ void ReadPins(const v1::RunRequest& request, Checker& check, RequestSpec& spec) 
   }
 }
 
+// Turns the prompt and its pins from tokens into keys.
+absl::Status ReadPictures(v1::RunRequest& request, const ServedModel& model, ParsedRun& run) {
+  if (model.processor == nullptr) {
+    return absl::InvalidArgumentError(model.name + " is a text model, and takes no pictures");
+  }
+  if (!request.layout().empty()) {
+    return absl::InvalidArgumentError("a prompt with modules cannot have pictures");
+  }
+  RequestSpec& spec = run.spec;
+  ASSIGN_OR_RETURN(spec.media, ReadSpans(request));
+  ASSIGN_OR_RETURN(run.media, TakeMedia(request, spec.media, *model.processor));
+  for (const MediaSpan& span : spec.media) spec.placeholders.push_back(spec.prompt[span.offset]);
+  spec.prompt = CacheKeys(spec.prompt, spec.media);
+  for (PinSpec& pin : spec.pins) pin.tokens = KeysOfTokens(pin.tokens, spec.media);
+  return absl::OkStatus();
+}
+
 absl::Status CheckFingerprint(uint64_t fingerprint, const ServedModel& model) {
   if (fingerprint == model.fingerprint) return absl::OkStatus();
   return absl::UnavailableError("the prompt was tokenized for other weights or text files");
@@ -170,7 +188,7 @@ absl::Status AddLayout(const v1::AddLayoutRequest& request, const ServedModel& m
   return absl::OkStatus();
 }
 
-absl::StatusOr<ParsedRun> ParseRunRequest(const v1::RunRequest& request, const ServedModel& model,
+absl::StatusOr<ParsedRun> ParseRunRequest(v1::RunRequest& request, const ServedModel& model,
                                           Layouts& layouts) {
   RETURN_IF_ERROR(CheckFingerprint(request.fingerprint(), model));
   if (request.prompt().empty()) return absl::InvalidArgumentError("prompt is empty");
@@ -200,6 +218,7 @@ absl::StatusOr<ParsedRun> ParseRunRequest(const v1::RunRequest& request, const S
         check.InRange("text_offset", resume.text_offset(), 0, kLargestInt));
   }
   RETURN_IF_ERROR(check.status());
+  if (!request.media().empty()) RETURN_IF_ERROR(ReadPictures(request, model, run));
   if (!request.layout().empty()) {
     const std::vector<std::string> names(request.modules().begin(), request.modules().end());
     RETURN_IF_ERROR(layouts.Pick(request.layout(), names, run.spec));

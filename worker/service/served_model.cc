@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "absl/random/random.h"
+#include "absl/strings/str_cat.h"
+#include "base/files.h"
 #include "base/prefix_hash.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
@@ -17,7 +19,8 @@ namespace {
 // Where a model's files lie.
 struct ModelSource {
   std::string name;
-  std::string model_folder;
+  std::string folder;
+  std::string model_folder;  // As in GroupOptions.
   TextFiles text_files;
 };
 
@@ -36,8 +39,33 @@ absl::StatusOr<ModelSource> FindModel(const ModelOptions& options) {
   // A config.json by any name is passed on as it is.
   const bool is_file = random && options.model.ends_with(".json");
   return ModelSource{.name = std::move(local.name),
+                     .folder = local.folder,
                      .model_folder = is_file ? options.model : local.folder,
                      .text_files = std::move(text_files)};
+}
+
+absl::StatusOr<ProcessorFiles> ReadProcessorFiles(const ModelSource& source, bool random_weights) {
+  const std::string config_name(Processor::kFileNames[0]);
+  if (random_weights) {
+    if (std::optional<std::string> preset = PresetConfig(source.model_folder)) {
+      return ProcessorFiles{{config_name, *std::move(preset)}};
+    }
+  }
+  ASSIGN_OR_RETURN(ProcessorFiles files, Processor::ReadFiles(source.folder));
+  if (source.model_folder != source.folder) {
+    ASSIGN_OR_RETURN(files[config_name], ReadFile(source.model_folder));
+  }
+  return files;
+}
+
+absl::Status LoadProcessor(const ModelSource& source, bool random_weights, ServedModel& model) {
+  ASSIGN_OR_RETURN(model.processor_files, ReadProcessorFiles(source, random_weights));
+  ASSIGN_OR_RETURN(model.processor, Processor::Parse(model.processor_files));
+  const int side = model.group.tower->tile_size;
+  if (model.processor != nullptr && model.processor->tile_size() == side) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("preprocessor_config.json does not make the tiles of ", side,
+                   " pixels that the tower takes"));
 }
 
 }  // namespace
@@ -56,6 +84,7 @@ absl::StatusOr<ServedModel> LoadServedModel(const ModelOptions& options) {
   // With the stand-in for a missing tokenizer, sampling still costs what it would with a real one.
   group.tokenizer_size = model.text_files.tokenizer.empty() ? 0 : model.tokenizer->size();
   ASSIGN_OR_RETURN(model.group, StartGroup(group));
+  if (model.group.tower) RETURN_IF_ERROR(LoadProcessor(source, group.random_weights, model));
 
   model.sampleable_tokens = model.group.vocabulary_size;
   if (group.tokenizer_size > 0) {

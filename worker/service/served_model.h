@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "media/processor.h"
 #include "text/text_files.h"
 #include "text/tokenizer.h"
 #include "worker/executor/group.h"
@@ -31,6 +32,8 @@ struct ServedModel {
   std::shared_ptr<const Tokenizer> tokenizer;
   std::vector<int32_t> end_tokens;  // The group's and the tokenizer's.
   int sampleable_tokens = 0;        // Only ids below this are ever drawn.
+  ProcessorFiles processor_files;   // Empty for a text model, as is the next.
+  std::shared_ptr<const Processor> processor;
   Group group;
 };
 

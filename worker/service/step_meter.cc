@@ -33,6 +33,10 @@ void StepMeter::AddScheduling(absl::Duration duration) {
   stats_.scheduler_seconds += absl::ToDoubleSeconds(duration);
 }
 
+void StepMeter::AddEncoding(absl::Duration duration) {
+  stats_.encoder_seconds += absl::ToDoubleSeconds(duration);
+}
+
 void StepMeter::AddPrefill(double seconds, int rows) {
   if (rows < kLongPrefillRows && has_seen_long_prefill_) return;
   // Short prefills stand in only until there is a long one.

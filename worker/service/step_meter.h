@@ -14,6 +14,7 @@ struct StepStats {
   // Totals.
   double step_seconds = 0;
   double scheduler_seconds = 0;      // The part of step_seconds spent planning and delivering.
+  double encoder_seconds = 0;        // The part in steps that ran stages of a vision tower.
   double prefill_seconds_saved = 0;  // Cached prompt tokens, at the speed of their time.
 };
 
@@ -23,6 +24,7 @@ class StepMeter {
   // `cached_prompt_tokens` is the total so far.
   void AddStep(absl::Duration duration, int prefill_rows, int64_t cached_prompt_tokens);
   void AddScheduling(absl::Duration duration);
+  void AddEncoding(absl::Duration duration);
 
   const StepStats& stats() const { return stats_; }
 

@@ -12,6 +12,7 @@
 #include "base/status_macros.h"
 #include "net/grpc_status.h"
 #include "pando/v1/transfer.grpc.pb.h"
+#include "worker/service/picture_transfer.h"
 #include "worker/store/warming.h"
 #include "worker/store/wire.h"
 
@@ -43,7 +44,8 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
  public:
   grpc::Service* service() override { return this; }
 
-  void Open(KvStore& store, int vocabulary_size) override {
+  void Open(KvStore& store, Encoder* encoder, int vocabulary_size) override {
+    encoder_ = encoder;
     vocabulary_size_ = vocabulary_size;
     store_ = &store;
   }
@@ -60,6 +62,7 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
     return Reading([&] {
       WriteOrigin(port().origin(), *response->mutable_origin());
       response->set_room_tokens(port().Room());
+      if (encoder_ != nullptr) response->set_picture_bytes(encoder_->cache().capacity());
       return absl::OkStatus();
     });
   }
@@ -72,6 +75,20 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
   grpc::Status ReadPrefix(Context* context, const v1::ReadPrefixRequest* request,
                           grpc::ServerWriter<v1::KvChunk>* out) override {
     return Reading([&] { return Read(*request, *out); });
+  }
+
+  grpc::Status ReadPictures(Context* context, const v1::ReadPicturesRequest* request,
+                            grpc::ServerWriter<v1::PicturePiece>* out) override {
+    return Reading([&] {
+      const auto send = [&](const v1::PicturePiece& piece) { return out->Write(piece); };
+      if (encoder_ != nullptr) SendPictures(*encoder_, kChunkBytes, send);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status WritePictures(Context* context, grpc::ServerReader<v1::CacheRecord>* in,
+                             v1::LoadResponse* response) override {
+    return Writing([&] { return TakePictures(*in, *response); });
   }
 
   grpc::Status WritePrefix(Context* context, grpc::ServerReader<v1::CacheRecord>* in,
@@ -136,17 +153,34 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
     return absl::OkStatus();
   }
 
-  absl::Status Read(const v1::ReadPrefixRequest& request, grpc::ServerWriter<v1::KvChunk>& out) {
+  absl::Status CheckSameOrigin(const v1::KvOrigin& origin) const {
     const KvOrigin& own = port().origin();
-    if (!SameModel(own, request.origin()) || request.origin().arithmetic() != own.arithmetic) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          "the group's KV is for other weights, or from another arithmetic: ", own.model, " on ",
-          own.arithmetic));
+    if (SameModel(own, origin) && origin.arithmetic() == own.arithmetic) return absl::OkStatus();
+    return absl::FailedPreconditionError(
+        absl::StrCat("the group's KV is for other weights, or from another arithmetic: ", own.model,
+                     " on ", own.arithmetic));
+  }
+
+  absl::Status TakePictures(grpc::ServerReader<v1::CacheRecord>& in, v1::LoadResponse& response) {
+    if (encoder_ == nullptr) return absl::FailedPreconditionError("the model takes no pictures");
+    v1::CacheRecord record;
+    in.Read(&record);
+    RETURN_IF_ERROR(CheckSameOrigin(record.origin()));
+    PictureInflow inflow(*encoder_);
+    while (in.Read(&record)) {
+      RETURN_IF_ERROR(CheckNamespace(record.picture().cache_namespace()));
+      RETURN_IF_ERROR(inflow.Add(record.picture()));
     }
+    response.set_copied_pictures(inflow.pictures());
+    return inflow.Finish();
+  }
+
+  absl::Status Read(const v1::ReadPrefixRequest& request, grpc::ServerWriter<v1::KvChunk>& out) {
+    RETURN_IF_ERROR(CheckSameOrigin(request.origin()));
     RETURN_IF_ERROR(CheckNamespace(request.cache_namespace()));
     if (request.first_token() < 0) return absl::InvalidArgumentError("first_token is negative");
     const PrefixView prefix = {request.cache_namespace(), request.tokens()};
-    const int64_t token_bytes = own.bytes_per_token;
+    const int64_t token_bytes = port().token_bytes();
     const int64_t chunk_bytes = std::max<int64_t>(1, kChunkBytes / token_bytes) * token_bytes;
     v1::KvChunk chunk;
     for (int next = request.first_token(); next < prefix.size();) {
@@ -170,7 +204,7 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
       return absl::FailedPreconditionError("the KV was made for another model");
     }
     for (const int32_t token : prefix.prefix().tokens()) {
-      if (token >= 0 && token < vocabulary_size_) continue;
+      if (token < 0 ? encoder_ != nullptr : token < vocabulary_size_) continue;
       return absl::InvalidArgumentError(absl::StrCat(
           "a prefix has the token id ", token, ", but the model's end at ", vocabulary_size_ - 1));
     }
@@ -184,8 +218,8 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
     if (in.Read(&origin)) in.Read(&record);
     RETURN_IF_ERROR(Check(origin, record));
     const v1::CachedPrefix given = std::move(*record.mutable_prefix());
-    const PrefixView prefix =
-        PrefixView{given.cache_namespace(), given.tokens()}.First(port().longest_prefix());
+    const PrefixView whole = {given.cache_namespace(), given.tokens()};
+    const PrefixView prefix = whole.First(port().LongestLike(whole));
     int cached = port().Cached(prefix);
     int computed = 0;
     const int before = cached;
@@ -224,7 +258,8 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
     return absl::OkStatus();
   }
 
-  std::atomic<KvStore*> store_ = nullptr;  // The next is set before it.
+  std::atomic<KvStore*> store_ = nullptr;  // The next two are set before it.
+  Encoder* encoder_ = nullptr;
   int vocabulary_size_ = 0;
   absl::Mutex warming_;  // Several routers may ask for the same.
   absl::Mutex mutex_;

@@ -5,6 +5,7 @@
 
 #include "absl/time/time.h"
 #include "worker/store/kv_store.h"
+#include "worker/vision/encoder.h"
 
 namespace grpc {
 class Service;
@@ -19,8 +20,9 @@ class TransferRpcs {
   virtual ~TransferRpcs() = default;
 
   virtual grpc::Service* service() = 0;
-  // `store` must outlive the server. Token ids below `vocabulary_size` can be computed.
-  virtual void Open(KvStore& store, int vocabulary_size) = 0;
+  // `store` and `encoder`, which is null for a text model, must outlive the server. Token ids below
+  // `vocabulary_size` can be computed.
+  virtual void Open(KvStore& store, Encoder* encoder, int vocabulary_size) = 0;
 
   // While the engine drains, waits until `begun_by` for a peer to start on this group's prefixes,
   // and until `ended_by` for those who read them to finish. Both are on SteadyNow's clock.

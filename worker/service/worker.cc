@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <functional>
 #include <memory>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "base/format.h"
+#include "base/host_limits.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/status_macros.h"
@@ -29,9 +31,12 @@ constexpr absl::Duration kHealthPeriod = absl::Milliseconds(250);
 constexpr absl::Duration kFarewell = absl::Seconds(1);
 // For a router to find a draining group an heir, and for that to call.
 constexpr absl::Duration kHandoverWait = absl::Seconds(2);
+// Threads. With two, one slow clip does not hold up every picture.
+constexpr int kFewestDecoders = 2;
+constexpr int kMostDecoders = 4;
 
 SchedulerOptions SchedulerOptionsOf(const ServedModel& model, const WorkerOptions& options,
-                                    KvStore* store) {
+                                    KvStore* store, Tower* tower) {
   return {.limits = model.group.executor->limits(),
           .max_queue = options.max_queue,
           .prefix_cache = !options.no_prefix_cache,
@@ -40,6 +45,7 @@ SchedulerOptions SchedulerOptionsOf(const ServedModel& model, const WorkerOption
           .pin_share = options.pin_share,
           .tenant_pin_share = options.tenant_pin_share,
           .mask_words = (model.sampleable_tokens + 31) / 32,
+          .tower = tower,
           .speculation = !options.no_speculation,
           .max_token_gap = options.token_gap_seconds > 0 ? absl::Seconds(options.token_gap_seconds)
                                                          : absl::InfiniteDuration(),
@@ -61,15 +67,30 @@ KvPort::Model KvModelOf(const ServedModel& model) {
           .tokenizer = model.tokenizer.get()};
 }
 
+// Null for a text model.
+std::unique_ptr<Encoder> MakeEncoder(const ServedModel& model, const WorkerOptions& options,
+                                     Engine* engine) {
+  if (!model.group.tower) return nullptr;
+  return std::make_unique<Encoder>(
+      EncoderOptions{.tower = *model.group.tower,
+                     .decode = std::bind_front(&Processor::Decode, model.processor),
+                     .on_decoded = [engine] { engine->Replan(); },
+                     .threads = std::clamp(UsableCpus() / 4, kFewestDecoders, kMostDecoders),
+                     .share = !options.no_prefix_cache,
+                     .cache_bytes = options.encoder_cache_bytes});
+}
+
 // All that exists once the model has loaded.
 struct Serving {
   Serving(ServedModel loaded, const WorkerOptions& options)
       : model(std::move(loaded)),
         metrics(model.name, model.group.fallbacks),
-        engine(*model.group.executor, {.scheduler = SchedulerOptionsOf(model, options, &store),
-                                       .stall_limit = absl::Seconds(options.stall_seconds),
-                                       .observers = metrics.Observers(),
-                                       .on_failure = RequestStop}),
+        encoder(MakeEncoder(model, options, &engine)),
+        engine(*model.group.executor,
+               {.scheduler = SchedulerOptionsOf(model, options, &store, encoder.get()),
+                .stall_limit = absl::Seconds(options.stall_seconds),
+                .observers = metrics.Observers(),
+                .on_failure = RequestStop}),
         store(engine, KvModelOf(model),
               {.root = options.disk_cache,
                .limit_bytes = options.disk_cache_bytes,
@@ -78,9 +99,20 @@ struct Serving {
                      .sampleable_tokens = model.sampleable_tokens,
                      .end_tokens = model.end_tokens,
                      .cache_bytes = options.constraint_cache_bytes}) {}
+  // The encoder outlives the engine, which its threads call.
+  ~Serving() {
+    if (encoder != nullptr) encoder->Stop();
+  }
+
+  std::vector<prometheus::MetricFamily> CollectMetrics() const {
+    return metrics.Collect(engine.Stats(), store.Stats(),
+                           encoder != nullptr ? encoder->Stats() : EncoderStats(),
+                           constraints.memory_bytes());
+  }
 
   ServedModel model;
   WorkerMetrics metrics;
+  std::unique_ptr<Encoder> encoder;
   Engine engine;
   KvStore store;
   Constraints constraints;
@@ -115,10 +147,7 @@ std::vector<HttpRoute> Routes(const std::atomic<const Serving*>& serving) {
       route("/metrics",
             [](const Serving* group, HttpResponder& to) {
               std::vector<prometheus::MetricFamily> families;
-              if (group != nullptr) {
-                families = group->metrics.Collect(group->engine.Stats(), group->store.Stats(),
-                                                  group->constraints.memory_bytes());
-              }
+              if (group != nullptr) families = group->CollectMetrics();
               SendMetrics(std::move(families), to);
             }),
   };
@@ -171,8 +200,8 @@ absl::Status RunWorker(const WorkerOptions& options) {
   ASSIGN_OR_RETURN(ServedModel model, LoadServedModel(options.model));
   serving = std::make_unique<Serving>(std::move(model), options);
   CatchStopSignals();
-  rpcs->Open(serving->model, serving->store, serving->constraints);
-  transfers->Open(serving->store, serving->model.group.vocabulary_size);
+  rpcs->Open(serving->model, serving->store, serving->constraints, serving->encoder.get());
+  transfers->Open(serving->store, serving->encoder.get(), serving->model.group.vocabulary_size);
   published = serving.get();
   const Group& group = serving->model.group;
   Log(Severity::kInfo, "worker ready",

@@ -49,6 +49,24 @@ class Scrape {
   std::vector<prometheus::MetricFamily> families_;
 };
 
+void AddPictures(const EncoderStats& encoder, const StepStats& steps, Scrape& scrape) {
+  scrape.Counter("decoded_pictures_total", "Pictures and clips whose decoding has begun.")
+      .Value(encoder.decoded_pictures);
+  scrape.Counter("picture_decode_seconds_total", "Time spent decoding them, beside the steps.")
+      .Value(encoder.decode_seconds);
+  scrape.Counter("encoded_tiles_total", "Tiles and frames that have passed the vision tower.")
+      .Value(encoder.encoded_tiles);
+  scrape.Counter("encoder_flops_total", "The arithmetic of those tiles and frames.")
+      .Value(encoder.flops);
+  scrape.Counter("encoder_seconds_total", "Time in steps that ran stages of the vision tower.")
+      .Value(steps.encoder_seconds);
+  scrape.Counter("encoder_cache_hits_total", "Pictures and clips that the encoder cache gave.")
+      .Value(encoder.cache_hits);
+  scrape.Gauge("encoder_cache_bytes", "Memory of the encoder cache.").Value(encoder.cache_bytes);
+  scrape.Gauge("media_bytes", "Memory of open requests' pictures and clips.")
+      .Value(encoder.media_bytes);
+}
+
 }  // namespace
 
 WorkerMetrics::WorkerMetrics(std::string model, std::vector<std::string> kernel_fallbacks)
@@ -64,6 +82,7 @@ LatencyObservers WorkerMetrics::Observers() {
 
 std::vector<prometheus::MetricFamily> WorkerMetrics::Collect(const EngineStats& stats,
                                                              const StoreStats& store,
+                                                             const EncoderStats& encoder,
                                                              int64_t constraint_bytes) const {
   const SchedulerStats& scheduler = stats.scheduler;
   Scrape scrape(model_);
@@ -109,6 +128,7 @@ std::vector<prometheus::MetricFamily> WorkerMetrics::Collect(const EngineStats& 
       .Counter("prefill_seconds_saved_total",
                "Cached prompt tokens over the measured prefill speed.")
       .Value(stats.steps.prefill_seconds_saved);
+  AddPictures(encoder, stats.steps, scrape);
   scrape.Family("queue_seconds", MetricType::Histogram, "From a request's arrival to its start.")
       .Series(queue_seconds_.Collect());
   scrape.Family("inter_token_seconds", MetricType::Histogram, "Between two tokens of one choice.")

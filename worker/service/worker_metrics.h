@@ -9,6 +9,7 @@
 #include "worker/service/engine.h"
 #include "worker/service/generation.h"
 #include "worker/store/kv_store.h"
+#include "worker/vision/encoder.h"
 
 namespace pando {
 
@@ -22,6 +23,7 @@ class WorkerMetrics {
   LatencyObservers Observers();
 
   std::vector<prometheus::MetricFamily> Collect(const EngineStats& stats, const StoreStats& store,
+                                                const EncoderStats& encoder,
                                                 int64_t constraint_bytes) const;
 
  private:

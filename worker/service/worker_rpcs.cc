@@ -7,11 +7,13 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/status_macros.h"
 #include "net/grpc_status.h"
 #include "net/traceparent.h"
 #include "pando/v1/worker.grpc.pb.h"
 #include "worker/service/engine_stream.h"
 #include "worker/service/responses.h"
+#include "worker/service/run_media.h"
 #include "worker/service/run_request.h"
 
 namespace pando {
@@ -49,6 +51,22 @@ void AddFoundOnDisk(const DiskTier& disk, const PrefixView& key, v1::FindPrefixR
   const bool goes_on = last.end < last.first + last.stored_tokens;
   found.set_miss(goes_on ? v1::MISS_REASON_DIVERGED : v1::MISS_REASON_NEW);
   if (last.end == key.size()) found.clear_miss();
+}
+
+absl::Status Find(const KvStore& store, const v1::FindPrefixRequest& request,
+                  v1::FindPrefixResponse& found) {
+  ASSIGN_OR_RETURN(const std::vector<MediaSpan> media, ReadSpans(request));
+  std::vector<int32_t> keys = CacheKeys(request.prompt(), media);
+  if (!keys.empty()) keys.pop_back();  // A prompt's last token is always computed.
+  WriteFound(store.port().engine().Find(request.cache_namespace(), keys), found);
+  if (const DiskTier* disk = store.disk()) {
+    AddFoundOnDisk(*disk, {request.cache_namespace(), keys}, found);
+  }
+  found.set_device_tokens(TokensOfKeys(found.device_tokens(), media));
+  found.set_host_tokens(TokensOfKeys(found.host_tokens(), media));
+  found.set_disk_tokens(TokensOfKeys(found.disk_tokens(), media));
+  found.set_pinned_tokens(TokensOfKeys(found.pinned_tokens(), media));
+  return absl::OkStatus();
 }
 
 template <typename Response>
@@ -129,7 +147,9 @@ class WorkerService : public v1::Worker::CallbackService, public WorkerRpcs {
  public:
   grpc::Service* service() override { return this; }
 
-  void Open(const ServedModel& model, KvStore& store, Constraints& constraints) override {
+  void Open(const ServedModel& model, KvStore& store, Constraints& constraints,
+            Encoder* encoder) override {
+    encoder_ = encoder;
     constraints_ = &constraints;
     model_ = &model;
     store_ = &store;
@@ -161,7 +181,8 @@ class WorkerService : public v1::Worker::CallbackService, public WorkerRpcs {
     if (!open_) return new RefusedStream<v1::RunResponse>(StillLoading());
     const auto stream =
         RunStream::Make<RunStream>(*context, *engine_, *request, *model_->tokenizer);
-    if (absl::StatusOr<ParsedRun> run = ParseRunRequest(*request, *model_, layouts_); run.ok()) {
+    // gRPC keeps the message until the call ends but reads it no more, so its files can be taken.
+    if (absl::StatusOr<ParsedRun> run = Accept(const_cast<v1::RunRequest&>(*request)); run.ok()) {
       run->spec.deadline = SteadyDeadline(*context);
       Constrain(stream, std::make_shared<ParsedRun>(std::move(*run)));
     } else {
@@ -179,6 +200,7 @@ class WorkerService : public v1::Worker::CallbackService, public WorkerRpcs {
         disk->AwaitWrites(kLongestExport);  // A path is held while it is copied out for the disk.
       }
       response->set_dropped_tokens(engine_->Flush());
+      if (encoder_ != nullptr) encoder_->cache().Clear();
       if (disk != nullptr) disk->Clear();
     });
   }
@@ -193,14 +215,9 @@ class WorkerService : public v1::Worker::CallbackService, public WorkerRpcs {
 
   grpc::ServerUnaryReactor* FindPrefix(Context* context, const v1::FindPrefixRequest* request,
                                        v1::FindPrefixResponse* response) override {
-    return Answer(*context, [&] {
-      // A prompt's last token is always computed.
-      const TokenSpan key(request->prompt().data(), std::max(0, request->prompt_size() - 1));
-      WriteFound(engine_->Find(request->cache_namespace(), key), *response);
-      if (const DiskTier* disk = store_->disk()) {
-        AddFoundOnDisk(*disk, {request->cache_namespace(), key}, *response);
-      }
-    });
+    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
+    reactor->Finish(open_ ? ToGrpcStatus(Find(*store_, *request, *response)) : StillLoading());
+    return reactor;
   }
 
   grpc::ServerUnaryReactor* AddLayout(Context* context, const v1::AddLayoutRequest* request,
@@ -218,6 +235,15 @@ class WorkerService : public v1::Worker::CallbackService, public WorkerRpcs {
     grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
     reactor->Finish(open ? grpc::Status::OK : StillLoading());
     return reactor;
+  }
+
+  absl::StatusOr<ParsedRun> Accept(v1::RunRequest& request) {
+    ASSIGN_OR_RETURN(ParsedRun run, ParseRunRequest(request, *model_, layouts_));
+    if (!run.media.empty()) {
+      ASSIGN_OR_RETURN(run.spec.pictures,
+                       encoder_->Accept(run.spec.cache_namespace, std::move(run.media)));
+    }
+    return run;
   }
 
   void Constrain(const std::shared_ptr<RunStream>& stream, const std::shared_ptr<ParsedRun>& run) {
@@ -240,7 +266,8 @@ class WorkerService : public v1::Worker::CallbackService, public WorkerRpcs {
   }
 
   Layouts layouts_;
-  std::atomic<bool> open_ = false;  // The next four are set before it.
+  std::atomic<bool> open_ = false;  // The next five are set before it.
+  Encoder* encoder_ = nullptr;
   Constraints* constraints_ = nullptr;
   const ServedModel* model_ = nullptr;
   KvStore* store_ = nullptr;

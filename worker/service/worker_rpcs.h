@@ -6,6 +6,7 @@
 #include "worker/constraint/constraints.h"
 #include "worker/service/served_model.h"
 #include "worker/store/kv_store.h"
+#include "worker/vision/encoder.h"
 
 namespace grpc {
 class Service;
@@ -22,7 +23,9 @@ class WorkerRpcs {
   virtual grpc::Service* service() = 0;
 
   // Until this is called, once, every RPC answers UNAVAILABLE. All must outlive the server.
-  virtual void Open(const ServedModel& model, KvStore& store, Constraints& constraints) = 0;
+  // `encoder` is null for a text model.
+  virtual void Open(const ServedModel& model, KvStore& store, Constraints& constraints,
+                    Encoder* encoder) = 0;
 };
 
 }  // namespace pando

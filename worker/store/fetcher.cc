@@ -19,8 +19,9 @@ constexpr absl::Duration kUnmeasuredPrefill = absl::Seconds(3);
 
 // A prompt's last token is always computed, as are those that predict a scored one.
 PrefixView Fetcher::Job::wanted() const {
-  const int size = static_cast<int>(spec.prompt.size());
-  const int reusable = std::min(size, spec.score_prompt_from.value_or(size)) - 1;
+  const int size = spec.prompt_tokens();
+  const int reusable =
+      KeysOfTokens(std::min(size, spec.score_prompt_from.value_or(size)), spec.media) - 1;
   return PrefixView{spec.cache_namespace, spec.prompt}.First(std::max(0, reusable));
 }
 
@@ -43,7 +44,7 @@ void Fetcher::Fetch(RequestSpec spec, PullSource source, Done done) {
 
 bool Fetcher::Enqueue(Job& job) {
   const PrefixView wanted = job.wanted();
-  if ((disk_ == nullptr && job.source.tokens <= 0) || wanted.size() >= port_.longest_prefix() ||
+  if ((disk_ == nullptr && job.source.tokens <= 0) || wanted.size() >= port_.LongestLike(wanted) ||
       wanted.cache_namespace.starts_with(kPrivateNamespace)) {
     return false;
   }

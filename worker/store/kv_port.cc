@@ -1,6 +1,9 @@
 #include "worker/store/kv_port.h"
 
 #include <cstring>
+#include <vector>
+
+#include "base/cache_keys.h"
 
 namespace pando {
 namespace {
@@ -46,6 +49,11 @@ int64_t KvPort::Room() const {
          engine_.Stats().scheduler.locked_slots;
 }
 
+int KvPort::LongestLike(const PrefixView& prefix) const {
+  const auto heading_keys = static_cast<int>(std::ranges::count_if(prefix.tokens, IsHeadingKey));
+  return std::min(model_.limits.kv_slots - heading_keys, model_.limits.max_context) + heading_keys;
+}
+
 int KvPort::Cached(const PrefixView& prefix) const {
   const FoundPrefix found = engine_.Find(prefix.cache_namespace, prefix.tokens);
   return std::max(found.device, found.host);
@@ -54,8 +62,19 @@ int KvPort::Cached(const PrefixView& prefix) const {
 KvMove KvPort::ExportTo(std::shared_ptr<Exported> out, const PrefixView& prefix, int first) const {
   out->kv.reserve(std::max(0, prefix.size() - first) * token_bytes());
   KvMove move = MoveOf(prefix, first);
-  move.copy = [out, host = model_.host_kv, bytes = token_bytes()](int, TokenSpan slots) {
-    for (const int32_t slot : slots) out->kv.append(host + slot * bytes, bytes);
+  std::vector<int> headings;
+  for (int i = first; i < prefix.size(); ++i) {
+    if (IsHeadingKey(prefix.tokens[i])) headings.push_back(i);
+  }
+  move.copy = [out, headings = std::move(headings), host = model_.host_kv, bytes = token_bytes()](
+                  int index, TokenSpan slots) {
+    for (const int32_t slot : slots) {
+      if (std::ranges::binary_search(headings, index++)) {
+        out->kv.append(bytes, '\0');
+      } else {
+        out->kv.append(host + slot * bytes, bytes);
+      }
+    }
   };
   move.done = [out = std::move(out)](int) { out->done.Notify(); };
   return move;
@@ -87,7 +106,9 @@ int KvPort::Write(const PrefixView& prefix, int first, std::string_view kv) cons
   return end;
 }
 
-void KvPort::Compute(const PrefixView& prefix, absl::FunctionRef<bool()> cancelled) const {
+void KvPort::Compute(PrefixView prefix, absl::FunctionRef<bool()> cancelled) const {
+  prefix = prefix.First(std::ranges::find_if(prefix.tokens, [](int32_t key) { return key < 0; }) -
+                        prefix.tokens.begin());
   if (Cached(prefix) == prefix.size()) return;
   const auto reader = std::make_shared<EndReader>();
   RequestSpec spec = {.cache_namespace = std::string(prefix.cache_namespace),

@@ -63,19 +63,21 @@ class KvPort {
   int batch_tokens() const;
   // The most that the pool and host memory can take beside what is in use.
   int64_t Room() const;
-  // The most that one prefix can have.
-  int longest_prefix() const { return std::min(model_.limits.kv_slots, model_.limits.max_context); }
+  // The most keys that a prefix with the pictures of this one can have.
+  int LongestLike(const PrefixView& prefix) const;
 
   // In the pool or in host memory.
   int Cached(const PrefixView& prefix) const;
-  // For the engine to fill `out` with the KV from `first` on, as far as it is cached.
+  // For the engine to fill `out` with the KV from `first` on, as far as it is cached. A heading's
+  // slots hold what their last owner left there, so zeros stand for them.
   KvMove ExportTo(std::shared_ptr<Exported> out, const PrefixView& prefix, int first) const;
   // At most a batch of that.
   std::string Read(const PrefixView& prefix, int first) const;
   // Caches `kv`, that of the tokens from `first` on. Returns where the cached prefix now ends.
   int Write(const PrefixView& prefix, int first, std::string_view kv) const;
   // Runs the model on what is not cached, unless the group has no room or `cancelled` holds.
-  void Compute(const PrefixView& prefix, absl::FunctionRef<bool()> cancelled) const;
+  // It stops at the first picture, which its keys are not enough to compute.
+  void Compute(PrefixView prefix, absl::FunctionRef<bool()> cancelled) const;
 
  private:
   Engine& engine_;

@@ -9,6 +9,7 @@
 
 #include "absl/random/random.h"
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 
 namespace pando {
 
@@ -56,6 +57,12 @@ absl::Status OutputFile::Write(std::string_view bytes) {
     bytes.remove_prefix(written);
   }
   return absl::OkStatus();
+}
+
+absl::Status OutputFile::Overwrite(int64_t offset, std::string_view bytes) {
+  if (lseek(descriptor_.get(), offset, SEEK_SET) < 0) return Failure();
+  RETURN_IF_ERROR(Write(bytes));
+  return lseek(descriptor_.get(), 0, SEEK_END) < 0 ? Failure() : absl::OkStatus();
 }
 
 absl::Status OutputFile::Commit(bool sync) {

@@ -1,6 +1,7 @@
 #ifndef PANDO_WORKER_STORE_OUTPUT_FILE_H_
 #define PANDO_WORKER_STORE_OUTPUT_FILE_H_
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -22,6 +23,8 @@ class OutputFile {
   ~OutputFile();
 
   absl::Status Write(std::string_view bytes);
+  // Replaces bytes that have been written.
+  absl::Status Overwrite(int64_t offset, std::string_view bytes);
   // With `sync`, the contents are on the disk before they get their name.
   absl::Status Commit(bool sync);
 

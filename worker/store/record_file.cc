@@ -11,7 +11,7 @@ namespace pando {
 namespace {
 
 constexpr std::string_view kMagic = "PANDOKV\n";
-constexpr uint32_t kVersion = 1;
+constexpr auto kNewestVersion = static_cast<uint32_t>(RecordVersion::kPictures);
 constexpr uint32_t kMaxRecordBytes = 64 << 20;
 
 }  // namespace
@@ -19,7 +19,7 @@ constexpr uint32_t kMaxRecordBytes = 64 << 20;
 absl::StatusOr<RecordWriter> RecordWriter::Create(const std::string& path) {
   ASSIGN_OR_RETURN(auto file, OutputFile::Create(path));
   RecordWriter writer(std::move(file));
-  RETURN_IF_ERROR(writer.Write(absl::StrCat(kMagic, BytesOf(kVersion))));
+  RETURN_IF_ERROR(writer.Write(absl::StrCat(kMagic, BytesOf(kNewestVersion))));
   return writer;
 }
 
@@ -35,8 +35,9 @@ absl::Status RecordWriter::Append(std::string_view record) {
   return Write(BytesOf(checksum_));
 }
 
-absl::Status RecordWriter::Commit() {
+absl::Status RecordWriter::Commit(RecordVersion version) {
   RETURN_IF_ERROR(Append(""));
+  RETURN_IF_ERROR(file_->Overwrite(kMagic.size(), BytesOf(version)));
   return file_->Commit(/*sync=*/true);
 }
 
@@ -50,15 +51,16 @@ absl::StatusOr<RecordReader> RecordReader::Open(const std::string& path) {
   }
   uint32_t version = 0;
   RETURN_IF_ERROR(reader.Take(sizeof(version), &version));
-  if (version != kVersion) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        path, " has version ", version, " of the format, but this Pando reads version ", kVersion));
+  if (version == 0 || version > kNewestVersion) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(path, " has version ", version,
+                     " of the format, but this Pando reads versions 1 to ", kNewestVersion));
   }
   return reader;
 }
 
 void RecordReader::Rewind() {
-  offset_ = kMagic.size() + sizeof(kVersion);
+  offset_ = kMagic.size() + sizeof(RecordVersion);
   checksum_ = 0;
 }
 

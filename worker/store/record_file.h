@@ -17,6 +17,9 @@
 
 namespace pando {
 
+// A file has the lowest version that knows all of its records.
+enum class RecordVersion : uint32_t { kText = 1, kPictures = 2 };
+
 class RecordWriter {
  public:
   static absl::StatusOr<RecordWriter> Create(const std::string& path);
@@ -24,7 +27,7 @@ class RecordWriter {
   // `record` is not empty.
   absl::Status Append(std::string_view record);
   // Until then, whatever is at the path stays as it is.
-  absl::Status Commit();
+  absl::Status Commit(RecordVersion version);
   int64_t bytes() const { return bytes_; }
 
  private:

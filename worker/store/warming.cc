@@ -39,7 +39,7 @@ absl::StatusOr<int64_t> WarmFromPeer(const KvPort& port, Peers& peers, const War
       const PrefixView prefix = {path.cache_namespace, path.tokens};
       const int before = port.Cached(prefix);
       const int64_t allowed = std::max<int64_t>(0, std::min(limit, room - hotter) - copied);
-      const PrefixView part = prefix.First(before + allowed).First(port.longest_prefix());
+      const PrefixView part = prefix.First(before + allowed).First(port.LongestLike(prefix));
       int cached = before;
       RETURN_IF_ERROR(peers.Pull(order.source, part, order.deadline, cached));
       copied += std::max(0, cached - before);

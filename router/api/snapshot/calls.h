@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/format.h"
+#include "net/grpc_status.h"
 #include "pando/v1/transfer.grpc.pb.h"
 #include "router/api/snapshot/service.h"
 
@@ -21,6 +23,10 @@ struct KvGroup {
 // Whether KV of one origin is for the model and types of the other, under whatever arithmetic.
 inline bool SameModel(const v1::KvOrigin& a, const v1::KvOrigin& b) {
   return a.fingerprint() == b.fingerprint() && a.kv_type() == b.kv_type();
+}
+
+inline absl::Status Outcome(const grpc::Status& status, const KvGroup& group) {
+  return WithContext(FromGrpcStatus(status), "group " + group.address);
 }
 
 // `groups` is not empty.

@@ -3,11 +3,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "base/format.h"
 #include "base/status_macros.h"
-#include "net/grpc_status.h"
 #include "router/api/snapshot/block_set.h"
 #include "router/api/snapshot/calls.h"
+#include "router/api/snapshot/pictures.h"
 
 namespace pando::router {
 namespace {
@@ -41,6 +40,7 @@ class Loader {
     if (record.has_origin()) return SetOrigin(record);
     if (targets_.empty()) return absl::InvalidArgumentError("the first record must be an origin");
     if (record.has_prefix()) return BeginPrefix(record);
+    if (record.has_picture()) return pictures_.Take(origin_, record);
     if (!record.has_chunk() || !in_prefix_) {
       return absl::InvalidArgumentError("a record is empty, or is a chunk that follows no prefix");
     }
@@ -48,12 +48,17 @@ class Loader {
     return !wanted || stream_->Write(record) ? absl::OkStatus() : CloseStream();
   }
 
+  absl::Status Finish() {
+    RETURN_IF_ERROR(EndPrefix());
+    return pictures_.Finish(totals_);
+  }
+
+ private:
   absl::Status EndPrefix() {
     in_prefix_ = false;
     return CloseStream();
   }
 
- private:
   absl::Status SetOrigin(const v1::CacheRecord& record) {
     if (!targets_.empty() && !SameModel(record.origin(), origin_.origin())) {
       return absl::InvalidArgumentError("the records are for more than one model");
@@ -102,7 +107,7 @@ class Loader {
     if (stream_ == nullptr) return absl::OkStatus();
     stream_->WritesDone();
     const grpc::Status status = std::exchange(stream_, nullptr)->Finish();
-    RETURN_IF_ERROR(WithContext(FromGrpcStatus(status), "group " + group_->address));
+    RETURN_IF_ERROR(Outcome(status, *group_));
     totals_.set_prefixes(totals_.prefixes() + 1);
     totals_.set_copied_tokens(totals_.copied_tokens() + written_.copied_tokens());
     totals_.set_computed_tokens(totals_.computed_tokens() + written_.computed_tokens());
@@ -115,6 +120,7 @@ class Loader {
   v1::LoadResponse& totals_;
   v1::CacheRecord origin_;
   std::vector<Target> targets_;
+  PictureLoader pictures_{context_, groups_};
 
   // Of the prefix under way. It has no stream if no group has room for it.
   bool in_prefix_ = false;
@@ -132,7 +138,7 @@ absl::Status LoadCaches(const grpc::ServerContext& context, const std::vector<Kv
   Loader loader(context, groups, totals);
   for (v1::CacheRecord record; in.Read(&record);) RETURN_IF_ERROR(loader.Take(record));
   if (context.IsCancelled()) return absl::CancelledError("the client has gone");
-  return loader.EndPrefix();
+  return loader.Finish();
 }
 
 }  // namespace pando::router

@@ -2,11 +2,10 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "base/format.h"
 #include "base/status_macros.h"
-#include "net/grpc_status.h"
 #include "router/api/snapshot/block_set.h"
 #include "router/api/snapshot/calls.h"
+#include "router/api/snapshot/pictures.h"
 
 namespace pando::router {
 namespace {
@@ -16,10 +15,6 @@ struct Entry {
   const KvGroup* group;
   v1::CachedPrefix prefix;
 };
-
-absl::Status Outcome(const grpc::Status& status, const KvGroup& group) {
-  return WithContext(FromGrpcStatus(status), "group " + group.address);
-}
 
 // The groups' lists merged, so that a load with little room takes the best of each.
 absl::StatusOr<std::vector<Entry>> ListAll(const grpc::ServerContext& context,
@@ -75,6 +70,12 @@ class Saver {
     return Outcome(chunks->Finish(), group);
   }
 
+  absl::Status SavePiece(const KvGroup& group, const v1::CacheRecord& piece) {
+    if (group.facts.origin().arithmetic() != arithmetic_)
+      RETURN_IF_ERROR(Begin(group.facts.origin()));
+    return Send(piece);
+  }
+
  private:
   absl::Status Introduce(const v1::ReadPrefixRequest& read) {
     if (read.origin().arithmetic() != arithmetic_) RETURN_IF_ERROR(Begin(read.origin()));
@@ -113,7 +114,9 @@ absl::Status SaveCaches(grpc::ServerContext& context, const std::vector<KvGroup>
   Saver saver(context, out);
   RETURN_IF_ERROR(saver.Begin(groups[0].facts.origin()));
   for (const Entry& entry : entries) RETURN_IF_ERROR(saver.Save(*entry.group, entry.prefix));
-  return absl::OkStatus();
+  return SavePictures(context, groups, [&](const KvGroup& group, const v1::CacheRecord& piece) {
+    return saver.SavePiece(group, piece);
+  });
 }
 
 }  // namespace pando::router
