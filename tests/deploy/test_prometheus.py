@@ -25,6 +25,10 @@ QUIET = (
     "Tokens below the device, and pinned",
     "Waiting at the routers",
     "Refused pins per second",
+    "Pictures per second",
+    "Time on pictures",
+    "Memory for pictures",
+    "Drafted tokens per second",
 )
 
 
