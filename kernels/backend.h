@@ -108,11 +108,15 @@ class Backend {
   virtual void Attend(int layer, bool windowed, Rows qkv, Rows out) = 0;
 
   // Each row attends to all rows of `qkv`, with Workload::tower's heads and no cache.
-  virtual void AttendAll(Rows qkv, Rows out) {}
+  virtual void AttendAll(Rows qkv, Rows out) = 0;
 
   virtual void Activate(Activation activation, Rows in, Rows out) = 0;
   // Routes each row, and sums its experts' gated-SiLU MLPs, weighted.
   virtual void RunExperts(Rows in, const ExpertWeights& experts, Partials out) = 0;
+
+  // After the last layer's attention, only the plan's logit rows matter. May move them to the top
+  // of both matrices, where ComputeLogits will then look. Returns how many rows to go on with.
+  virtual int KeepLogitRows(Rows heads, Rows residual) { return heads.rows; }
 
   // The plan's logit rows of `in` · headᵀ, as f32 [StepShape::logit_rows][head's rows].
   virtual void ComputeLogits(Rows in, const Weights& head, float* out) = 0;

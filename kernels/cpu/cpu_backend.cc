@@ -178,6 +178,17 @@ class CpuBackend final : public Backend {
                  MatricesOf(*experts.down), out, *pool_);
   }
 
+  int KeepLogitRows(Rows heads, Rows residual) override {
+    int kept = 0;
+    for (int32_t& row : plan_.logit_rows) {
+      for (const Rows rows : {heads, residual}) {
+        std::memmove(RowOf(rows, kept), RowOf(rows, row), rows.cols * sizeof(float));
+      }
+      row = kept++;
+    }
+    return kept;
+  }
+
   void ComputeLogits(Rows in, const Weights& head, float* out) override {
     const int rows = static_cast<int>(plan_.logit_rows.size());
     for (int64_t i = 0; i < rows; ++i) {
