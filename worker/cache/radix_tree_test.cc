@@ -59,6 +59,18 @@ class TreeTest : public testing::Test {
   std::string held_ = std::string(50, ' ');
 };
 
+TEST_F(TreeTest, ContinuationTakesTheRecentBranchAfterAWholeKey) {
+  Hold("the cat sat");
+  Hold("the cow ran");
+  EXPECT_EQ(tree_.Continuation("", Tokens("th"), 50), Tokens("e cow ran"));
+  EXPECT_EQ(tree_.Continuation("", Tokens("the ca"), 3), Tokens("t s"));
+  EXPECT_EQ(tree_.Continuation("", Tokens("the cat sat"), 50), Tokens(""));
+  EXPECT_EQ(tree_.Continuation("", Tokens("tha"), 50), Tokens(""));
+  EXPECT_EQ(tree_.Continuation("other", Tokens("th"), 50), Tokens(""));
+  Hold("the cat sat");
+  EXPECT_EQ(tree_.Continuation("", Tokens("the c"), 50), Tokens("at sat"));
+}
+
 TEST_F(TreeTest, FollowsTheStoryOfTwoChatsAndAFewShotBatch) {
   const std::string system(10, 'S');
   const std::string first_turn = system + "aaaaaaaa";

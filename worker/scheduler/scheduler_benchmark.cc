@@ -52,7 +52,7 @@ class Load : RequestListener {
     spent_ = absl::ZeroDuration();
     rows_ = 0;
     for (int step = 0; step < kSteps; ++step) Step();
-    std::printf("%-44s %7.1f us a step %7.2f us a computed token\n", workload_.name,
+    std::printf("%-46s %7.1f us a step %7.2f us a computed token\n", workload_.name,
                 absl::ToDoubleMicroseconds(spent_) / kSteps,
                 absl::ToDoubleMicroseconds(spent_) / static_cast<double>(rows_));
   }
@@ -133,8 +133,8 @@ int main() {
                     .shared_tokens = 10'000,
                     .own_tokens = 1000,
                     .kv_slots = 4'000'000},
-           Workload{.name = "1 sequence, which drafts", .requests = 1},
-           Workload{.name = "32 sequences, which draft", .requests = 32},
+           Workload{.name = "1 sequence, looking for drafts", .requests = 1},
+           Workload{.name = "32 sequences, looking for drafts", .requests = 32},
            Workload{.name = "  prompts x 10",
                     .requests = 32,
                     .shared_tokens = 10'000,
