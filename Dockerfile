@@ -22,6 +22,8 @@ RUN --mount=type=cache,id=pando-cuda,target=/root \
 
 # This base brings cuBLASLt and NCCL. The driver's library comes from the node.
 FROM nvidia/cuda:13.0.2-runtime-ubuntu24.04 AS cuda
+RUN apt-get update && apt-get install --yes --no-install-recommends ffmpeg \
+    && rm -rf /var/lib/apt/lists/*
 COPY --from=build-cuda /opt/pando /opt/pando
 ENV PATH=/opt/pando/bin:$PATH HF_HOME=/weights PANDO_HOST=0.0.0.0
 RUN install -d -o 65532 -g 65532 /weights && pando version
@@ -30,6 +32,8 @@ ENTRYPOINT ["pando"]
 CMD ["serve"]
 
 FROM base-cpu AS cpu
+RUN apt-get update && apt-get install --yes --no-install-recommends ffmpeg \
+    && rm -rf /var/lib/apt/lists/*
 COPY --from=build-cpu /opt/pando /opt/pando
 ENV PATH=/opt/pando/bin:$PATH HF_HOME=/weights PANDO_HOST=0.0.0.0
 RUN install -d -o 65532 -g 65532 /weights && pando version
