@@ -57,6 +57,12 @@ std::vector<char*> Pointers(std::vector<std::string>& strings) {
   if (getppid() != parent) _exit(1);
   setpgid(0, 0);
   std::signal(SIGTTOU, SIG_IGN);  // Its group may write to the terminal from the background.
+  // A handler of the parent's would change the parent's memory.
+  for (int number = 1; number < NSIG; ++number) {
+    struct sigaction action = {};
+    sigaction(number, nullptr, &action);
+    if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN) std::signal(number, SIG_DFL);
+  }
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -73,6 +79,9 @@ std::vector<char*> Pointers(std::vector<std::string>& strings) {
 [[gnu::noinline]] pid_t Spawn(const ChildOptions& options, char** arguments, char** environment,
                               int failure) {
   const pid_t parent = getpid();
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, nullptr);
   const pid_t pid = vfork();
   if (pid == 0) BecomeChild(options, parent, arguments, environment, failure);
   return pid < 0 ? -errno : pid;
