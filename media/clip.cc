@@ -94,7 +94,8 @@ absl::StatusOr<int> CountFrames(Ffmpeg& ffmpeg, const char* codec) {
     if (end == kMissing) return 0;
     std::string_view line = output.substr(0, end);
     if (absl::ConsumePrefix(&line, "#dimensions 0: ")) {
-      RETURN_IF_ERROR(ReadFrameSize(line, 'x').status());
+      // If ffmpeg found none, decoding will say why.
+      if (line != "0x0") RETURN_IF_ERROR(ReadFrameSize(line, 'x').status());
     } else if (!line.starts_with('#') && !IsDiscarded(line) && ++frames > kMaxClipFrames) {
       return absl::InvalidArgumentError(absl::StrCat(
           "the clip has more than ", WithCommas(kMaxClipFrames), " frames, which is the limit"));

@@ -58,8 +58,8 @@ FileDescriptor ReadablePaths(const std::filesystem::path& program) {
 constexpr auto kHarmlessCalls = std::to_array<uint32_t>({
     // Descriptors, and looking for libraries.
     SYS_read, SYS_readv, SYS_pread64, SYS_write, SYS_writev, SYS_lseek, SYS_close, SYS_dup,
-    SYS_fcntl, SYS_poll, SYS_ppoll, SYS_fstat, SYS_stat, SYS_lstat, SYS_newfstatat, SYS_access,
-    SYS_readlink, SYS_getcwd,
+    SYS_dup2, SYS_fcntl, SYS_poll, SYS_ppoll, SYS_fstat, SYS_stat, SYS_lstat, SYS_newfstatat,
+    SYS_access, SYS_readlink, SYS_getcwd,
     // Memory.
     SYS_brk, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap, SYS_madvise,
     // Threads and signals.
@@ -69,8 +69,9 @@ constexpr auto kHarmlessCalls = std::to_array<uint32_t>({
     SYS_clock_gettime, SYS_clock_getres, SYS_gettimeofday, SYS_nanosleep, SYS_clock_nanosleep,
     SYS_getrusage,
     // Starting and ending.
-    SYS_execve, SYS_arch_prctl, SYS_getpid, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_getgid,
-    SYS_getegid, SYS_getrandom, SYS_getrlimit, SYS_uname, SYS_sysinfo, SYS_exit, SYS_exit_group});
+    SYS_execve, SYS_arch_prctl, SYS_getpid, SYS_getppid, SYS_gettid, SYS_getuid, SYS_geteuid,
+    SYS_getgid, SYS_getegid, SYS_getrandom, SYS_getrlimit, SYS_uname, SYS_sysinfo, SYS_exit,
+    SYS_exit_group});
 // clang-format on
 
 // Any other call fails with ENOSYS, on which the C library falls back to an older one.
@@ -103,9 +104,10 @@ std::vector<sock_filter> SystemCallFilter() {
   allow_if(SYS_open, 1, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY);
   allow_if(SYS_openat, 2, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY);
   allow_if(SYS_clone, 0, CLONE_THREAD, CLONE_THREAD);
-  // Threads take their size from this limit.
-  allow_if(SYS_prlimit64, 1, UINT32_MAX, RLIMIT_STACK);
-  filter.push_back(refuse);
+  // Limits can be read, but not set: both halves of the pointer to the new one are 0.
+  const size_t new_limit = offsetof(seccomp_data, args) + 2 * sizeof(uint64_t);
+  append({skip_unless(SYS_prlimit64, 5), load(new_limit), skip_unless(0, 3), load(new_limit + 4),
+          skip_unless(0, 1), allow, refuse});
   return filter;
 }
 
