@@ -14,7 +14,7 @@ inline constexpr std::string_view kFallbackModel = "openai-community/gpt2";
 // How much of a checkpoint the caller will read. Each includes the one before.
 enum class ModelParts {
   kConfig,   // config.json.
-  kText,     // The tokenizer and the chat template, if there are any: for random weights.
+  kText,     // Any tokenizer, chat template and processor: for random weights.
   kWeights,  // All that serving needs. A missing tokenizer or missing weights are an error.
 };
 

@@ -26,6 +26,8 @@ constexpr const char* kIndex = "model.safetensors.index.json";
 constexpr std::array kTextFiles = {"generation_config.json",  "tokenizer_config.json",
                                    "special_tokens_map.json", "chat_template.jinja",
                                    "chat_template.json",      kTokenizer};
+constexpr std::array kProcessorFiles = {"preprocessor_config.json", "processor_config.json",
+                                        "video_preprocessor_config.json"};
 
 absl::StatusOr<std::set<std::string>> ShardNames(const std::string& index_path) {
   ASSIGN_OR_RETURN(const Json index, ReadJsonObject(index_path));
@@ -67,14 +69,15 @@ class Snapshot {
 
   // Whether, beyond that, the hub has nothing to add. Other programs fetch other files.
   bool IsComplete() const {
-    return IsUsable() && (request_.parts == ModelParts::kConfig ||
-                          std::ranges::all_of(kTextFiles, [&](auto n) { return IsSettled(n); }));
+    if (!IsUsable()) return false;
+    return request_.parts == ModelParts::kConfig ||
+           std::ranges::all_of(SmallFiles(), [&](auto n) { return IsSettled(n); });
   }
 
   absl::Status Complete(HubClient& hub) {
     RETURN_IF_ERROR(Want(hub, kConfig).status());
     if (request_.parts != ModelParts::kConfig) {
-      for (const char* name : kTextFiles) RETURN_IF_ERROR(Want(hub, name).status());
+      for (const char* name : SmallFiles()) RETURN_IF_ERROR(Want(hub, name).status());
     }
     if (request_.parts == ModelParts::kWeights) {
       RETURN_IF_ERROR(WantWeights(hub));
@@ -89,6 +92,16 @@ class Snapshot {
   bool Has(const std::string& name) const { return cache_.Has(commit_, name); }
   bool IsSettled(const std::string& name) const {
     return Has(name) || cache_.IsKnownAbsent(commit_, name);
+  }
+
+  // The processor's files are left out once config.json shows that the model takes no pictures.
+  std::vector<const char*> SmallFiles() const {
+    std::vector<const char*> names(kTextFiles.begin(), kTextFiles.end());
+    const absl::StatusOr<Json> config = ReadJsonObject(cache_.Snapshot(commit_) / kConfig);
+    if (!Has(kConfig) || (config.ok() && config->contains("vision_config"))) {
+      names.insert(names.begin(), kProcessorFiles.begin(), kProcessorFiles.end());
+    }
+    return names;
   }
 
   // Whether the commit has the file, which is queued for download if the cache lacks it. A file

@@ -24,8 +24,8 @@ absl::StatusOr<GpuPlan> PlanRank(const ModelConfig& config, const Shard& shard,
   GpuPlan plan = {.usable_bytes = usable_bytes,
                   .workspace_bytes = ScratchBytes(workload),
                   .kv_bytes_per_token = workload.KvBytesPerSlot()};
-  ModelWeights weights;
-  const WeightList list = ListWeights(config, shard, weights);
+  RankWeights weights;
+  const WeightList list = weights.List(config, shard, options);
   // What the allocator rounds up counts as workspace.
   const auto add_weights = [&](int64_t bytes, int64_t allocated) {
     plan.weight_bytes += bytes;
@@ -42,6 +42,12 @@ absl::StatusOr<GpuPlan> PlanRank(const ModelConfig& config, const Shard& shard,
   }
   for (const int64_t bytes : Decoder::BufferBytes(config, workload, options.kv_dtype)) {
     if (bytes > 0) plan.workspace_bytes += AllocationBytes(bytes);
+  }
+  if (config.vision) {
+    for (const int64_t bytes :
+         Tower::BufferBytes(*config.vision, workload.tower, options.kv_dtype)) {
+      plan.workspace_bytes += AllocationBytes(bytes);
+    }
   }
   const int64_t left = usable_bytes - plan.weight_bytes - plan.workspace_bytes;
   plan.kv_tokens = std::max<int64_t>(left, 0) / plan.kv_bytes_per_token;

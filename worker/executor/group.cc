@@ -6,17 +6,20 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <limits>
 #include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/files.h"
 #include "base/format.h"
 #include "base/host_limits.h"
 #include "base/prefix_hash.h"
 #include "base/status_macros.h"
 #include "kernels/cuda/device.h"
 #include "kernels/cuda/sizing.h"
+#include "media/processor.h"
 #include "worker/executor/gpu_plan.h"
 #include "worker/executor/group_executor.h"
 #include "worker/model/loader.h"
@@ -49,12 +52,22 @@ bool WantsCuda(const std::string& device) {
   return gpus.ok();
 }
 
+// A device's defaults, with what the group's options say instead.
+RankOptions WithChoices(RankOptions rank, const GroupOptions& options) {
+  rank.kv_dtype = options.kv_dtype.value_or(rank.kv_dtype);
+  rank.tokenizer_size = options.tokenizer_size;
+  rank.int8_weights = options.int8_weights;
+  rank.shared_prefix_attention = options.shared_prefix_attention;
+  return rank;
+}
+
 RankOptions CpuRankOptions(const GroupOptions& options) {
   const int rows = options.step_tokens > 0 ? options.step_tokens : kCpuStepTokens;
-  return {.ranks = options.tp,
-          .kv_dtype = options.kv_dtype.value_or(DType::kF16),
-          .max_rows = rows,
-          .max_samples = std::min(rows, kCpuSamples)};
+  return WithChoices({.ranks = options.tp,
+                      .kv_dtype = DType::kF16,
+                      .max_rows = rows,
+                      .max_samples = std::min(rows, kCpuSamples)},
+                     options);
 }
 
 absl::Status TooManyKvTokens(int64_t asked, int64_t room) {
@@ -68,8 +81,7 @@ absl::StatusOr<RankOptions> CheckedGpuRankOptions(const GroupOptions& options,
   if (options.kv_dtype == DType::kF32) {
     return absl::InvalidArgumentError("--kv-dtype f32 needs --device cpu; a GPU takes bf16 or f16");
   }
-  RankOptions rank = GpuRankDefaults(config, options.tp, options.step_tokens);
-  rank.kv_dtype = options.kv_dtype.value_or(rank.kv_dtype);
+  RankOptions rank = WithChoices(GpuRankDefaults(config, options.tp, options.step_tokens), options);
   ASSIGN_OR_RETURN(const GpuInfo gpu, CheckGpusFor(options.tp));
   ASSIGN_OR_RETURN(const GpuPlan plan, PlanForGpu(config, rank, UsableBytes(gpu, options.tp)));
   if (!plan.fits) {
@@ -93,9 +105,6 @@ absl::StatusOr<RankSetup> CommonSetup(const GroupOptions& options, const ModelCo
       ASSIGN_OR_RETURN(setup.nccl_id, MakeNcclId());
     }
   }
-  setup.options.tokenizer_size = options.tokenizer_size;
-  setup.options.int8_weights = options.int8_weights;
-  setup.options.shared_prefix_attention = options.shared_prefix_attention;
   return setup;
 }
 
@@ -116,17 +125,35 @@ absl::StatusOr<int64_t> Survey(const ModelConfig& config, const Checkpoint& chec
   int64_t floats = 0;
   for (int rank = 0; rank < options.ranks; ++rank) {
     ASSIGN_OR_RETURN(const Shard shard, ShardOf(config, rank, options.ranks));
-    ModelWeights weights;
+    RankWeights weights;
     ASSIGN_OR_RETURN(const int64_t bytes,
-                     CheckWeights(ListWeights(config, shard, weights), checkpoint));
+                     CheckWeights(weights.List(config, shard, options), checkpoint));
     const Workload workload = WorkloadOf(config, shard, options);
     group.weight_bytes += bytes;
     group.kv_bytes_per_token += workload.KvBytesPerSlot();
     const int64_t leaves = std::max(shard.attention_leaves.total, shard.mlp_leaves.total);
     floats = std::max(leaves * options.max_rows * config.hidden,
                       int64_t{options.max_samples} * workload.vocabulary);
+    if (config.vision) floats = std::max(floats, Tower::StagedNumbers(config, shard.tower));
   }
   return floats;
+}
+
+// `model` is as for LoadModelConfig.
+absl::StatusOr<uint64_t> FingerprintOf(const std::string& model, const ModelConfig& config,
+                                       const Checkpoint& checkpoint) {
+  ASSIGN_OR_RETURN(const uint64_t weights_hash, checkpoint.Fingerprint());
+  uint64_t hash = StableHash(absl::StrCat(weights_hash), config.hash);
+  if (!config.vision || !FileExists(model)) return hash;
+  std::filesystem::path folder = model;
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(folder, ignored)) folder = folder.parent_path();
+  for (const std::string_view name : Processor::kFileNames) {
+    if (name == "config.json" || !FileExists(folder / name)) continue;
+    ASSIGN_OR_RETURN(const std::string contents, ReadFile(folder / name));
+    hash = StableHash(absl::StrCat(name, contents), hash);
+  }
+  return hash;
 }
 
 // The KV tokens that main memory has room for.
@@ -182,8 +209,7 @@ absl::StatusOr<Group> StartGroup(const GroupOptions& options) {
       WorkloadOf(config, *ShardOf(config, 0, 1), setup.options).KvBytesPerSlot();
   ASSIGN_OR_RETURN(KvSetup kv, PlanHostMemory(options.host_cache_bytes, group.host_slot_bytes,
                                               setup.options.max_rows));
-  ASSIGN_OR_RETURN(const uint64_t weights_hash, checkpoint->Fingerprint());
-  group.fingerprint = StableHash(absl::StrCat(weights_hash), config.hash);
+  ASSIGN_OR_RETURN(group.fingerprint, FingerprintOf(options.model_folder, config, *checkpoint));
 
   const int threads = options.threads > 0 ? options.threads : UsableCpus();
   ASSIGN_OR_RETURN(auto executor,
@@ -204,6 +230,7 @@ absl::StatusOr<Group> StartGroup(const GroupOptions& options) {
 
   group.host_kv = executor->host_kv();
   group.arithmetic = executor->arithmetic();
+  group.tower = executor->tower_info();
   group.device = executor->device();
   group.fallbacks.assign(fallbacks.begin(), fallbacks.end());
   group.executor = std::move(executor);

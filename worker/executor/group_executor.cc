@@ -85,7 +85,9 @@ absl::Status GroupExecutor::Launch(const StepPlan& plan) {
     PlanFields(message, plan);
     RETURN_IF_ERROR(Broadcast(message));
   }
-  return own_.executor->Launch(plan);
+  absl::Status launched = own_.executor->Launch(plan);
+  if (!launched.ok()) RETURN_IF_ERROR(CheckRanks());  // The tower waits for other ranks.
+  return launched;
 }
 
 absl::Status GroupExecutor::SendMasks(std::span<const uint32_t> masks) {

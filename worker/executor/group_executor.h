@@ -29,6 +29,7 @@ class GroupExecutor final : public Executor {
   const std::vector<RankReport>& reports() const { return reports_; }
   std::string device() const { return own_.backend->Describe(); }
   std::string arithmetic() const { return own_.backend->Arithmetic(); }
+  std::optional<TowerInfo> tower_info() const { return own_.executor->tower_info(); }
   absl::Status AllocateKv(const KvSetup& setup);
   char* host_kv() const { return own_.host_memory->data(); }
 

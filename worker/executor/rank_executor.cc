@@ -1,6 +1,7 @@
 #include "worker/executor/rank_executor.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "base/status_macros.h"
@@ -18,20 +19,34 @@ Workload WorkloadOf(const ModelConfig& config, const Shard& shard, const RankOpt
   return workload;
 }
 
+WeightList RankWeights::List(const ModelConfig& config, const Shard& shard,
+                             const RankOptions& options) {
+  WeightList list = ListWeights(config, shard, decoder, options.int8_weights);
+  WeightList more = ListTowerWeights(config, shard, tower);
+  std::ranges::move(more.matrices, std::back_inserter(list.matrices));
+  std::ranges::move(more.vectors, std::back_inserter(list.vectors));
+  std::ranges::move(more.on_host, std::back_inserter(list.on_host));
+  return list;
+}
+
 absl::StatusOr<std::unique_ptr<RankExecutor>> RankExecutor::Load(
     const ModelConfig& config, const Checkpoint& checkpoint, const RankOptions& options,
     Backend& backend, Collective& collective, const std::function<void(double)>& progress) {
   ASSIGN_OR_RETURN(const Shard shard, ShardOf(config, options.rank, options.ranks));
   const Workload workload = WorkloadOf(config, shard, options);
-  ModelWeights weights;
-  const WeightList list = ListWeights(config, shard, weights);
+  RankWeights weights;
+  const WeightList list = weights.List(config, shard, options);
   RETURN_IF_ERROR(CheckWeights(list, checkpoint).status());
   RETURN_IF_ERROR(backend.Prepare(workload));
   RETURN_IF_ERROR(LoadWeights(list, checkpoint, backend, progress));
-  Decoder decoder(config, shard, std::move(weights), backend, collective);
+  Decoder decoder(config, shard, std::move(weights.decoder), backend, collective);
   RETURN_IF_ERROR(decoder.Allocate(workload));
 
   std::unique_ptr<RankExecutor> executor(new RankExecutor(std::move(decoder), backend, collective));
+  if (config.vision) {
+    executor->tower_.emplace(config, shard, std::move(weights.tower), backend, collective);
+    RETURN_IF_ERROR(executor->tower_->Allocate(workload.tower));
+  }
   executor->limits_ = {.max_rows = options.max_rows,
                        .max_samples = options.max_samples,
                        .max_context = workload.max_context,
@@ -42,6 +57,10 @@ absl::StatusOr<std::unique_ptr<RankExecutor>> RankExecutor::Load(
   executor->kv_bytes_per_slot_ = workload.KvBytesPerSlot();
   executor->host_ = {.heads = config.kv_heads, .first_head = shard.kv_heads.first};
   return executor;
+}
+
+std::optional<TowerInfo> RankExecutor::tower_info() const {
+  return tower_ ? std::optional(tower_->info()) : std::nullopt;
 }
 
 absl::Status RankExecutor::AllocateKv(int slots) {
@@ -78,6 +97,11 @@ absl::Status RankExecutor::Launch(const StepPlan& plan) {
     return absl::InternalError("a plan was launched while the last one awaits its masks");
   }
   if (!plan.exports.empty() || !plan.imports.empty()) backend_.CopyKv(plan.exports, plan.imports);
+  features_.emplace_back();
+  if (!plan.encode.empty()) {
+    if (!tower_) return absl::InternalError("a plan has a picture, but the model has no tower");
+    ASSIGN_OR_RETURN(features_.back(), tower_->Run(plan.encode));
+  }
   // No rank may finish before all have copied. With rows, the model's own exchanges see to that.
   Logits logits;
   if (plan.forward.rows() > 0) {
@@ -106,6 +130,9 @@ absl::Status RankExecutor::SendMasks(std::span<const uint32_t> masks) {
 absl::StatusOr<StepResult> RankExecutor::Finish() {
   absl::StatusOr<StepResult> result = backend_.FinishStep();
   RETURN_IF_ERROR(collective_.status());
+  RETURN_IF_ERROR(result.status());
+  result->features = std::move(features_.front());
+  features_.pop_front();
   return result;
 }
 

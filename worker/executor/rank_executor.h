@@ -2,9 +2,12 @@
 #define PANDO_WORKER_EXECUTOR_RANK_EXECUTOR_H_
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "kernels/backend.h"
@@ -13,6 +16,7 @@
 #include "worker/model/checkpoint.h"
 #include "worker/model/config.h"
 #include "worker/model/decoder.h"
+#include "worker/model/tower.h"
 
 namespace pando {
 
@@ -31,6 +35,15 @@ struct RankOptions {
 // What a rank asks of its backend.
 Workload WorkloadOf(const ModelConfig& config, const Shard& shard, const RankOptions& options);
 
+// All that a rank holds, of the language model and of any tower.
+struct RankWeights {
+  // Its entries point into this.
+  WeightList List(const ModelConfig& config, const Shard& shard, const RankOptions& options);
+
+  ModelWeights decoder;
+  TowerWeights tower;
+};
+
 // Runs plans on one rank's shard. Steps that the backend can record are recorded once and replayed.
 class RankExecutor final : public Executor {
  public:
@@ -46,6 +59,7 @@ class RankExecutor final : public Executor {
   // After it, for plans that copy KV. `memory` is laid out as HostKv, and outlives the backend.
   absl::Status AttachHostKv(char* memory, int host_slots, int staging_slots);
   int64_t kv_bytes_per_slot() const { return kv_bytes_per_slot_; }
+  std::optional<TowerInfo> tower_info() const;
 
   const StepLimits& limits() const override { return limits_; }
   absl::Status Launch(const StepPlan& plan) override;
@@ -59,6 +73,7 @@ class RankExecutor final : public Executor {
   absl::StatusOr<Logits> Forward(const ForwardPlan& plan);
 
   Decoder decoder_;
+  std::optional<Tower> tower_;
   Backend& backend_;
   Collective& collective_;
   StepLimits limits_;
@@ -66,6 +81,7 @@ class RankExecutor final : public Executor {
   int64_t kv_bytes_per_slot_ = 0;
   std::map<int64_t, std::unique_ptr<Recording>> recordings_;
   HostKv host_;
+  std::deque<std::vector<float>> features_;  // For each unfinished plan.
   // Of the plan that awaits its masks.
   SamplePlan held_samples_;
   Logits held_logits_;

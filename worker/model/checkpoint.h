@@ -12,7 +12,7 @@
 namespace pando {
 
 // A block of a tensor, which is expected to be a `rows` by `cols` matrix, or with `cols` 0 a
-// vector.
+// vector. A convolution's filters are a matrix with a row for each.
 struct Slice {
   std::string tensor;
   int rows = 0;
@@ -37,6 +37,9 @@ class Checkpoint {
 // model.safetensors, or the files that model.safetensors.index.json names. Every tensor is checked
 // to lie within its file. The fingerprint covers every byte up to 512 MiB of weights, and beyond
 // that 512 MiB of evenly spread blocks, some of every tensor among them.
+//
+// However a LLaVA checkpoint nests its names, the language model's tensors have those of a text
+// model, beside `vision_tower.encoder...`, `multi_modal_projector...` and `image_newline`.
 absl::StatusOr<std::unique_ptr<Checkpoint>> OpenSafetensors(const std::string& folder);
 
 // Any tensor, with numbers that depend only on its name and their place in it.

@@ -9,10 +9,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/files.h"
-#include "base/format.h"
 #include "base/json.h"
 #include "base/prefix_hash.h"
 #include "base/status_macros.h"
+#include "worker/model/config_fields.h"
+#include "worker/model/llava_config.h"
 #include "worker/model/presets.h"
 #include "worker/model/rope.h"
 
@@ -21,78 +22,7 @@ namespace {
 
 constexpr std::array<std::string_view, 6> kFamilies = {"gpt2",    "llama", "mistral",
                                                        "mixtral", "qwen2", "qwen3"};
-// Far above any real model, and low enough that sums of sizes fit in an int.
-constexpr int kLargestSize = 1 << 24;
-constexpr int kLargestCount = 4096;
-
-// Reads an object's fields, and keeps the first error. Null counts as absent.
-class Fields {
- public:
-  Fields(const Json& object, absl::Status& status) : object_(object), status_(status) {}
-
-  const Json* Find(const char* key) const {
-    const auto field = object_.find(key);
-    return field == object_.end() || field->is_null() ? nullptr : &*field;
-  }
-  bool Mentions(const char* key) const { return object_.contains(key); }
-
-  int Size(const char* key, std::optional<int> fallback = {}, int largest = kLargestSize) const {
-    const Json* field = Find(key);
-    if (field == nullptr && fallback) return *fallback;
-    if (field != nullptr && field->is_number_integer() && *field >= 1 && *field <= largest) {
-      return field->get<int>();
-    }
-    Wrong(key, absl::StrCat("a whole number from 1 to ", WithCommas(largest)));
-    return 1;
-  }
-
-  double Number(const char* key, std::optional<double> fallback = {}) const {
-    const Json* field = Find(key);
-    if (field == nullptr && fallback) return *fallback;
-    if (field != nullptr && field->is_number() && *field > 0) return field->get<double>();
-    Wrong(key, "a positive number");
-    return 1;
-  }
-
-  bool Flag(const char* key, bool fallback = false) const {
-    const Json* field = Find(key);
-    if (field != nullptr && !field->is_boolean()) Wrong(key, "true or false");
-    return field == nullptr ? fallback : *field == true;
-  }
-
-  std::string Text(const char* key, const std::string& fallback = "") const {
-    const Json* field = Find(key);
-    if (field != nullptr && !field->is_string()) Wrong(key, "a string");
-    return field != nullptr && field->is_string() ? field->get<std::string>() : fallback;
-  }
-
-  Fields Object(const char* key) const {
-    static const Json& empty = *new Json(Json::object());
-    const Json* field = Find(key);
-    if (field != nullptr && !field->is_object()) Wrong(key, "an object");
-    return {field != nullptr && field->is_object() ? *field : empty, status_};
-  }
-
-  void Wrong(const char* key, std::string_view expected) const {
-    status_.Update(absl::InvalidArgumentError(
-        absl::StrCat(key, " is ", Show(key), ", but must be ", expected)));
-  }
-
-  void Unsupported(const char* key, std::string_view supported) const {
-    status_.Update(absl::UnimplementedError(
-        absl::StrCat(key, " is ", Show(key), ", but Pando supports only ", supported)));
-  }
-
- private:
-  std::string Show(const char* key) const {
-    return Find(key) == nullptr ? "missing" : DumpJson(*Find(key)).substr(0, 120);
-  }
-
-  const Json& object_;
-  absl::Status& status_;
-};
-
-void ReadGpt2(const Fields& fields, ModelConfig& config) {
+void ReadGpt2(const ConfigFields& fields, ModelConfig& config) {
   config.gpt2 = config.qkv_bias = config.output_bias = config.mlp_bias = true;
   config.layers = fields.Size("n_layer", {}, kLargestCount);
   config.hidden = fields.Size("n_embd");
@@ -114,7 +44,7 @@ void ReadGpt2(const Fields& fields, ModelConfig& config) {
   }
 }
 
-void ReadYarn(const Fields& rope, double theta, int original_positions, ModelConfig& config) {
+void ReadYarn(const ConfigFields& rope, double theta, int original_positions, ModelConfig& config) {
   const double factor = rope.Number("factor", 1.0 * config.max_positions / original_positions);
   ScaleAsYarn({.theta = theta,
                .factor = factor,
@@ -134,14 +64,14 @@ void ReadYarn(const Fields& rope, double theta, int original_positions, ModelCon
   config.max_positions = std::max(config.max_positions, static_cast<int>(stretched));
 }
 
-void ReadRope(const Fields& fields, double default_theta, ModelConfig& config) {
-  const Fields rope =
+void ReadRope(const ConfigFields& fields, double default_theta, ModelConfig& config) {
+  const ConfigFields rope =
       fields.Object(fields.Find("rope_scaling") != nullptr ? "rope_scaling" : "rope_parameters");
   const double theta = rope.Number(
       "rope_theta", fields.Object("rope_parameters")
                         .Number("rope_theta", fields.Number("rope_theta", default_theta)));
   config.rope_frequencies = RopeFrequencies(theta, config.head_dim);
-  for (const Fields* level : {&fields, &rope}) {
+  for (const ConfigFields* level : {&fields, &rope}) {
     if (level->Number("partial_rotary_factor", 1) != 1) {
       level->Unsupported("partial_rotary_factor", "1");
     }
@@ -169,7 +99,7 @@ void ReadRope(const Fields& fields, double default_theta, ModelConfig& config) {
   }
 }
 
-void ReadWindow(const Fields& fields, std::string_view family, ModelConfig& config) {
+void ReadWindow(const ConfigFields& fields, std::string_view family, ModelConfig& config) {
   const bool qwen = family.starts_with("qwen");
   config.windowed.resize(config.layers);
   if (family == "llama" || (qwen && !fields.Flag("use_sliding_window"))) return;
@@ -190,7 +120,7 @@ void ReadWindow(const Fields& fields, std::string_view family, ModelConfig& conf
 }
 
 // Fallbacks are those of transformers' configuration classes.
-void ReadLlamaFamily(const Fields& fields, std::string_view family, ModelConfig& config) {
+void ReadLlamaFamily(const ConfigFields& fields, std::string_view family, ModelConfig& config) {
   const bool mixtral = family == "mixtral";
   config.layers = fields.Size("num_hidden_layers", {}, kLargestCount);
   config.hidden = fields.Size("hidden_size");
@@ -218,7 +148,7 @@ void ReadLlamaFamily(const Fields& fields, std::string_view family, ModelConfig&
   ReadWindow(fields, family, config);
 }
 
-void ReadEndTokens(const Fields& fields, ModelConfig& config) {
+void ReadEndTokens(const ConfigFields& fields, ModelConfig& config) {
   const Json* ids = fields.Find("eos_token_id");
   if (ids == nullptr) return;
   for (const Json& id : *ids) {  // A number iterates as a list of itself.
@@ -231,16 +161,22 @@ void ReadEndTokens(const Fields& fields, ModelConfig& config) {
   }
 }
 
-absl::StatusOr<ModelConfig> ParseConfig(const Json& json) {
-  absl::Status status;
-  const Fields fields(json, status);
-  const std::string family = fields.Text("model_type");
-  if (std::ranges::count(kFamilies, family) == 0) {
-    fields.Unsupported("model_type", absl::StrJoin(kFamilies, ", "));
-  }
+void RefuseQuantised(const ConfigFields& fields) {
   if (fields.Find("quantization_config") != nullptr) {
     fields.Unsupported("quantization_config", "checkpoints in f32, f16 or bf16");
   }
+}
+
+// `path` is where `json` stands in config.json.
+absl::StatusOr<ModelConfig> ParseLanguageModel(const Json& json, std::string_view path) {
+  absl::Status status;
+  const ConfigFields fields(json, status, path);
+  const std::string family = fields.Text("model_type");
+  if (std::ranges::count(kFamilies, family) == 0) {
+    fields.Unsupported("model_type", absl::StrCat(absl::StrJoin(kFamilies, ", "), ", ",
+                                                  absl::StrJoin(kLlavaFamilies, ", ")));
+  }
+  RefuseQuantised(fields);
   if (const Json* classes = fields.Find("architectures"); classes != nullptr) {
     const std::string names = DumpJson(*classes);
     if (names.find("For") != std::string::npos && names.find("ForCausalLM") == std::string::npos) {
@@ -261,8 +197,27 @@ absl::StatusOr<ModelConfig> ParseConfig(const Json& json) {
   config.dtype =
       dtype == "float16" ? DType::kF16 : (dtype == "bfloat16" ? DType::kBF16 : DType::kF32);
   ReadEndTokens(fields, config);
-  config.hash = StableHash(DumpJson(json));
   RETURN_IF_ERROR(status);
+  return config;
+}
+
+absl::StatusOr<ModelConfig> ParseLlava(const Json& json) {
+  absl::Status status;
+  const ConfigFields fields(json, status);
+  RefuseQuantised(fields);
+  RETURN_IF_ERROR(status);
+  ASSIGN_OR_RETURN(const Json text, LlavaTextConfig(json));
+  ASSIGN_OR_RETURN(ModelConfig config, ParseLanguageModel(text, "text_config."));
+  ASSIGN_OR_RETURN(config.vision, ParseVisionConfig(json, config.vocabulary));
+  ReadEndTokens(fields, config);
+  RETURN_IF_ERROR(status);
+  return config;
+}
+
+absl::StatusOr<ModelConfig> ParseConfig(const Json& json) {
+  ASSIGN_OR_RETURN(ModelConfig config,
+                   IsLlava(json) ? ParseLlava(json) : ParseLanguageModel(json, ""));
+  config.hash = StableHash(DumpJson(json));
   return config;
 }
 
@@ -284,7 +239,7 @@ absl::StatusOr<ModelConfig> LoadModelConfig(const std::string& model) {
   if (FileExists(generation_path)) {
     ASSIGN_OR_RETURN(const Json generation, ReadJsonObject(generation_path));
     absl::Status status;
-    ReadEndTokens(Fields(generation, status), *config);
+    ReadEndTokens(ConfigFields(generation, status), *config);
     RETURN_IF_ERROR(WithContext(status, generation_path));
   }
   return config;

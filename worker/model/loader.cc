@@ -79,12 +79,21 @@ absl::StatusOr<std::vector<char>> ReadTransposed(const std::vector<Slice>& stack
   return matrix;
 }
 
+// Spreads dense rows of `bytes` each over rows of `padded_bytes`, which end in zeros.
+void PadRows(int rows, int64_t bytes, int64_t padded_bytes, char* data) {
+  if (bytes == padded_bytes) return;
+  for (int row = rows - 1; row >= 0; --row) {
+    std::memmove(data + row * padded_bytes, data + row * bytes, bytes);
+    std::memset(data + row * padded_bytes + bytes, 0, padded_bytes - bytes);
+  }
+}
+
 absl::Status LoadMatrix(const MatrixEntry& entry, const Checkpoint& checkpoint, Backend& backend) {
   ASSIGN_OR_RETURN(const DType dtype, CommonType(entry, checkpoint));
   const int64_t row_bytes = int64_t{entry.cols} * SizeOf(dtype);
   std::vector<MatrixSource> sources;
   for (const std::vector<Slice>& stack : entry.stacks) {
-    sources.push_back({entry.rows, entry.cols, dtype, entry.leaf_cols});
+    sources.push_back({entry.rows, entry.cols, dtype, entry.leaf_cols, entry.int8});
     if (entry.transposed) {
       ASSIGN_OR_RETURN(std::vector<char> matrix, ReadTransposed(stack, checkpoint, dtype));
       sources.back().read = [row_bytes, matrix = std::move(matrix)](int first, int count,
@@ -94,7 +103,10 @@ absl::Status LoadMatrix(const MatrixEntry& entry, const Checkpoint& checkpoint, 
       };
     } else {
       sources.back().read = [&, dtype](int first, int count, void* out) {
-        return ReadRows(stack, checkpoint, dtype, {first, count}, static_cast<char*>(out));
+        char* rows = static_cast<char*>(out);
+        absl::Status status = ReadRows(stack, checkpoint, dtype, {first, count}, rows);
+        PadRows(count, int64_t{stack[0].col_range.count} * SizeOf(dtype), row_bytes, rows);
+        return status;
       };
     }
   }
@@ -117,12 +129,14 @@ absl::StatusOr<int64_t> CheckWeights(const WeightList& list, const Checkpoint& c
   int64_t bytes = 0;
   for (const MatrixEntry& entry : list.matrices) {
     ASSIGN_OR_RETURN(const DType dtype, CommonType(entry, checkpoint));
-    bytes += std::ssize(entry.stacks) * entry.rows * entry.cols * SizeOf(dtype);
+    bytes += std::ssize(entry.stacks) * entry.rows * entry.cols * (entry.int8 ? 1 : SizeOf(dtype));
   }
   for (const VectorEntry& entry : list.vectors) {
     for (const Slice& slice : entry.slices) RETURN_IF_ERROR(checkpoint.Check(slice).status());
     bytes += entry.size * int64_t{sizeof(float)};
   }
+  for (const HostEntry& entry : list.on_host)
+    RETURN_IF_ERROR(checkpoint.Check(entry.slice).status());
   return bytes;
 }
 
@@ -130,6 +144,10 @@ absl::Status LoadWeights(const WeightList& list, const Checkpoint& checkpoint, B
                          const std::function<void(double)>& progress) {
   for (const VectorEntry& entry : list.vectors) {
     RETURN_IF_ERROR(LoadVector(entry, checkpoint, backend));
+  }
+  for (const auto& [target, slice] : list.on_host) {
+    target->resize(int64_t{slice.row_range.count} * slice.col_range.count);
+    RETURN_IF_ERROR(ReadAs(DType::kF32, slice, checkpoint, target->data()));
   }
   double done = 0;
   for (const MatrixEntry& entry : list.matrices) {

@@ -12,7 +12,7 @@
 namespace pando {
 
 // Checks, without reading any weights, that the checkpoint has all that the list names. Returns
-// the bytes that they take at their stored width.
+// the bytes that they take on the device at their stored width, or at 8 bits if so marked.
 absl::StatusOr<int64_t> CheckWeights(const WeightList& list, const Checkpoint& checkpoint);
 
 // Streams a checked list into the backend, and fills in its targets. `progress` is told the

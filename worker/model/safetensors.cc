@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <string_view>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "base/files.h"
 #include "base/format.h"
 #include "base/json.h"
@@ -40,6 +42,27 @@ absl::Status Truncated(const InputFile& file, int64_t needed) {
                                           WithCommas(needed), "; delete it and download it again"));
 }
 
+// Releases of transformers have nested the parts of a LLaVA model in several ways.
+std::string CanonicalName(std::string_view stored) {
+  std::string_view name = absl::StripPrefix(stored, "model.");
+  if (absl::ConsumePrefix(&name, "language_model.")) {
+    if (name.starts_with("lm_head.")) return std::string(name);
+    return absl::StrCat("model.", absl::StripPrefix(name, "model."));
+  }
+  if (absl::ConsumePrefix(&name, "vision_tower.")) {
+    return absl::StrCat("vision_tower.", absl::StripPrefix(name, "vision_model."));
+  }
+  const bool joins = name.starts_with("multi_modal_projector.") || name == "image_newline";
+  return std::string(joins ? name : stored);
+}
+
+bool HasShape(const Tensor& tensor, const std::vector<int64_t>& expected) {
+  const std::vector<int64_t>& shape = tensor.shape;
+  if (shape.size() != 4 || expected.size() != 2) return shape == expected;
+  // In floating point, since a damaged header's product may overflow.
+  return shape[0] == expected[0] && 1.0 * shape[1] * shape[2] * shape[3] == expected[1];
+}
+
 class Safetensors final : public Checkpoint {
  public:
   absl::Status AddFile(const std::string& path) {
@@ -70,7 +93,7 @@ class Safetensors final : public Checkpoint {
           !IsListOfSizes(offsets) || offsets.size() != 2 || offsets[0] > offsets[1]) {
         return absl::DataLossError(absl::StrCat(path, " is damaged at the entry for ", name));
       }
-      Tensor& tensor = tensors_[name];
+      Tensor& tensor = tensors_[CanonicalName(name)];
       tensor = {.file = files_.size() - 1,
                 .dtype = field("dtype").get<std::string>(),
                 .shape = field("shape").get<std::vector<int64_t>>(),
@@ -95,7 +118,7 @@ class Safetensors final : public Checkpoint {
     }
     std::vector<int64_t> expected = {slice.rows};
     if (slice.cols > 0) expected.push_back(slice.cols);
-    if (tensor->shape != expected) {
+    if (!HasShape(*tensor, expected)) {
       return absl::InvalidArgumentError(
           absl::StrCat(where, " has shape [", absl::StrJoin(tensor->shape, ", "),
                        "], but config.json calls for [", absl::StrJoin(expected, ", "), "]"));

@@ -37,6 +37,41 @@ void SplitHeads(const ModelConfig& config, Shard& shard) {
   }
 }
 
+SummedPart SplitLeaves(int width, int leaf_cols, int rank, int ranks) {
+  const int total = DivideUp(width, leaf_cols);
+  const Range leaves = Part(total, rank, ranks);
+  Range range = leaves.Times(leaf_cols);
+  range.count = std::min(range.count, width - range.first);
+  return {range, leaf_cols, {leaves.first, leaves.count, total}};
+}
+
+TowerShard TowerShardOf(const ModelConfig& config, int rank, int ranks) {
+  const VisionConfig& vision = *config.vision;
+  const int leaf_heads = std::max(1, vision.heads / kMaxRanks);
+  TowerShard shard = {
+      .attention = SplitLeaves(vision.hidden, leaf_heads * vision.head_dim(), rank, ranks),
+      .mlp = SplitLeaves(vision.mlp, AlignedPart(vision.mlp, kMaxRanks), rank, ranks),
+      .projector = SplitLeaves(config.hidden, AlignedPart(config.hidden, kMaxRanks), rank, ranks),
+      .patch_cols = AlignedPart(vision.patch_numbers(), 1)};
+  shard.heads = shard.attention.range.count / vision.head_dim();
+  if (ranks > std::min({shard.attention.leaves.total, shard.mlp.leaves.total,
+                        shard.projector.leaves.total})) {
+    shard = TowerShardOf(config, 0, 1);
+    shard.whole = true;
+  }
+  return shard;
+}
+
+TowerWorkload TowerWorkloadOf(const ModelConfig& config, const TowerShard& shard) {
+  if (!config.vision) return {};
+  const VisionConfig& vision = *config.vision;
+  return {.rows = vision.rows(),
+          .heads = shard.heads,
+          .head_dim = vision.head_dim(),
+          .widest = std::max({shard.patch_cols, 3 * shard.attention.range.count,
+                              shard.mlp.range.count, vision.feature_width(), config.hidden})};
+}
+
 }  // namespace
 
 absl::StatusOr<Shard> ShardOf(const ModelConfig& config, int rank, int ranks) {
@@ -57,15 +92,15 @@ absl::StatusOr<Shard> ShardOf(const ModelConfig& config, int rank, int ranks) {
   shard.attention_leaves = {shard.query_heads.first / leaf_heads,
                             shard.query_heads.count / leaf_heads, config.query_heads / leaf_heads};
 
-  const Range leaves = Part(mlp_leaves, rank, ranks);
-  shard.mlp_leaves = {leaves.first, leaves.count, mlp_leaves};
-  shard.mlp = leaves.Times(shard.mlp_leaf_cols);
-  shard.mlp.count = std::min(shard.mlp.count, config.mlp - shard.mlp.first);
+  const SummedPart mlp = SplitLeaves(config.mlp, shard.mlp_leaf_cols, rank, ranks);
+  shard.mlp = mlp.range;
+  shard.mlp_leaves = mlp.leaves;
 
   shard.padded_vocabulary = AlignedPart(config.vocabulary, ranks);
   const int first_token = rank * shard.padded_vocabulary;
   shard.vocabulary = {first_token,
                       std::clamp(config.vocabulary - first_token, 0, shard.padded_vocabulary)};
+  if (config.vision) shard.tower = TowerShardOf(config, rank, ranks);
   return shard;
 }
 
@@ -83,6 +118,7 @@ Workload WorkloadOf(const ModelConfig& config, const Shard& shard) {
           .vocabulary = shard.padded_vocabulary * shard.ranks,
           .rope_frequencies = config.rope_frequencies,
           .rope_scale = config.rope_scale,
+          .tower = TowerWorkloadOf(config, shard.tower),
           .max_context = config.max_positions};
 }
 

@@ -14,6 +14,23 @@ struct Range {
   Range Times(int factor) const { return {first * factor, count * factor}; }
 };
 
+// Some inputs of a matrix whose product is summed over the ranks.
+struct SummedPart {
+  Range range;
+  int leaf_cols = 0;
+  LeafRange leaves;
+};
+
+// One rank's part of a vision tower and its projector.
+struct TowerShard {
+  bool whole = false;  // It is too narrow for so many ranks, so each runs all of it.
+  int heads = 0;
+  SummedPart attention;
+  SummedPart mlp;
+  SummedPart projector;
+  int patch_cols = 0;  // The numbers of a patch, and zeros to align them.
+};
+
 // One rank's part of a model. The widths of leaves depend on the model alone.
 struct Shard {
   int rank = 0;
@@ -28,6 +45,8 @@ struct Shard {
   LeafRange attention_leaves;
   int mlp_leaf_cols = 0;
   LeafRange mlp_leaves;
+
+  TowerShard tower;
 };
 
 // InvalidArgument if the model is too narrow for so many ranks.

@@ -4,28 +4,18 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "worker/model/weight_lister.h"
 
 namespace pando {
 namespace {
 
-// Some outputs of a module that has `outputs` in all.
-struct Outputs {
-  std::string module;
-  int outputs;
-  Range range;
-};
-
-// Some inputs of a module that has `inputs` in all.
-struct Inputs {
-  int inputs;
-  Range range;
-  int leaf_cols = 0;
-};
-
-class Lister {
+class Lister : WeightLister {
  public:
-  Lister(const ModelConfig& config, const Shard& shard)
-      : config_(config),
+  Lister(const ModelConfig& config, const Shard& shard, bool int8)
+      : WeightLister({.norm = {.epsilon = config.norm_epsilon, .centered = config.gpt2},
+                      .transposed = config.gpt2,
+                      .int8 = int8}),
+        config_(config),
         shard_(shard),
         queries_(shard.query_heads.Times(config.head_dim)),
         keys_(shard.kv_heads.Times(config.head_dim)),
@@ -35,7 +25,8 @@ class Lister {
 
   WeightList List(ModelWeights& weights) && {
     const bool gpt2 = config_.gpt2;
-    AddVocabulary(gpt2 ? "transformer.wte" : "model.embed_tokens", weights.tokens);
+    AddVocabulary(gpt2 ? "transformer.wte" : "model.embed_tokens", config_.tied_embeddings,
+                  weights.tokens);
     if (gpt2) {
       AddMatrix({Whole("transformer.wpe", config_.max_positions)}, from_hidden_, weights.positions);
     }
@@ -45,7 +36,7 @@ class Lister {
            : AddLlamaLayer(absl::StrCat("model.layers.", i, "."), weights.layers[i]);
     }
     AddNorm(gpt2 ? "transformer.ln_f" : "model.norm", config_.hidden, weights.final_norm);
-    if (!config_.tied_embeddings) AddVocabulary("lm_head", weights.head);
+    if (!config_.tied_embeddings) AddVocabulary("lm_head", /*is_head=*/true, weights.head);
     return std::move(list_);
   }
 
@@ -72,8 +63,8 @@ class Lister {
 
   void AddExperts(const std::string& at, ExpertWeights& experts) {
     AddMatrix({Whole(at + "gate", config_.experts)}, from_hidden_, experts.gate);
-    MatrixEntry gate_up = {.target = &experts.gate_up};
-    MatrixEntry down = {.target = &experts.down};
+    MatrixEntry gate_up = {.target = &experts.gate_up, .int8 = style_.int8};
+    MatrixEntry down = {.target = &experts.down, .int8 = style_.int8};
     for (int i = 0; i < config_.experts; ++i) {
       const std::string expert = absl::StrCat(at, "experts.", i, ".");
       AddStack({ToMlp(expert + "w1"), ToMlp(expert + "w3")}, from_hidden_, gate_up);
@@ -96,54 +87,13 @@ class Lister {
     AddLinear({ToHidden(at + "mlp.c_proj")}, from_mlp_, true, layer.down);
   }
 
-  static Outputs Whole(std::string module, int size) {
-    return {std::move(module), size, {0, size}};
-  }
   Outputs ToHidden(std::string module) const { return Whole(std::move(module), config_.hidden); }
   Outputs ToMlp(std::string module) const { return {std::move(module), config_.mlp, shard_.mlp}; }
 
-  static void AddStack(const std::vector<Outputs>& parts, const Inputs& in, MatrixEntry& entry) {
-    entry.rows = 0;
-    entry.cols = in.range.count;
-    entry.leaf_cols = in.leaf_cols;
-    std::vector<Slice>& stack = entry.stacks.emplace_back();
-    for (const Outputs& out : parts) {
-      const std::string name = out.module + ".weight";
-      stack.push_back(entry.transposed ? Slice{name, in.inputs, out.outputs, in.range, out.range}
-                                       : Slice{name, out.outputs, in.inputs, out.range, in.range});
-      entry.rows += out.range.count;
-    }
-  }
-
-  void AddMatrix(const std::vector<Outputs>& parts, const Inputs& in, const Weights*& target,
-                 bool transposed = false) {
-    list_.matrices.push_back({.target = &target, .transposed = transposed});
-    AddStack(parts, in, list_.matrices.back());
-  }
-
-  void AddVocabulary(const std::string& module, const Weights*& target) {
+  void AddVocabulary(const std::string& module, bool is_head, const Weights*& target) {
     AddMatrix({{module, config_.vocabulary, shard_.vocabulary}}, from_hidden_, target);
     list_.matrices.back().rows = shard_.padded_vocabulary;
-  }
-
-  void AddVector(const std::vector<Outputs>& parts, const char* suffix, const float*& target) {
-    VectorEntry entry = {.target = &target};
-    for (const Outputs& out : parts) {
-      entry.slices.push_back({out.module + suffix, out.outputs, 0, out.range});
-      entry.size += out.range.count;
-    }
-    list_.vectors.push_back(std::move(entry));
-  }
-
-  void AddLinear(const std::vector<Outputs>& parts, const Inputs& in, bool bias, Linear& linear) {
-    AddMatrix(parts, in, linear.weights, /*transposed=*/config_.gpt2);
-    if (bias) AddVector(parts, ".bias", linear.bias);
-  }
-
-  void AddNorm(const std::string& module, int size, NormWeights& norm) {
-    norm = {.epsilon = config_.norm_epsilon, .centered = config_.gpt2};
-    AddVector({Whole(module, size)}, ".weight", norm.scale);
-    if (norm.centered) AddVector({Whole(module, size)}, ".bias", norm.bias);
+    list_.matrices.back().int8 = style_.int8 && is_head;
   }
 
   const ModelConfig& config_;
@@ -153,13 +103,13 @@ class Lister {
   const Inputs from_hidden_;
   const Inputs from_heads_;
   const Inputs from_mlp_;
-  WeightList list_;
 };
 
 }  // namespace
 
-WeightList ListWeights(const ModelConfig& config, const Shard& shard, ModelWeights& weights) {
-  return Lister(config, shard).List(weights);
+WeightList ListWeights(const ModelConfig& config, const Shard& shard, ModelWeights& weights,
+                       bool int8) {
+  return Lister(config, shard, int8).List(weights);
 }
 
 }  // namespace pando

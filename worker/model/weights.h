@@ -40,9 +40,10 @@ struct ModelWeights {
 struct MatrixEntry {
   const Weights** target = nullptr;
   int rows = 0;  // Rows past the slices are zero.
-  int cols = 0;
+  int cols = 0;  // So are columns past them.
   int leaf_cols = 0;
   bool transposed = false;  // The checkpoint has a column for each of our rows.
+  bool int8 = false;
   // For each expert, or just once: the slices that stand one above another.
   std::vector<std::vector<Slice>> stacks;
 };
@@ -53,14 +54,23 @@ struct VectorEntry {
   std::vector<Slice> slices;
 };
 
+// Numbers that stay on the host.
+struct HostEntry {
+  std::vector<float>* target = nullptr;
+  Slice slice;
+};
+
 // Which parts of which tensors a rank holds. Loading and sizing both go by this list.
 struct WeightList {
   std::vector<MatrixEntry> matrices;
   std::vector<VectorEntry> vectors;
+  std::vector<HostEntry> on_host;
 };
 
-// The entries point into `weights`, for the loader to fill in.
-WeightList ListWeights(const ModelConfig& config, const Shard& shard, ModelWeights& weights);
+// Of the language model. The entries point into `weights`, for the loader to fill in. `int8` marks
+// the matrices that multiply every token, but for the experts' gates, to be quantised.
+WeightList ListWeights(const ModelConfig& config, const Shard& shard, ModelWeights& weights,
+                       bool int8 = false);
 
 }  // namespace pando
 
