@@ -5,6 +5,7 @@ import families
 import grpc
 import harness
 import pytest
+from vision import checkpoints
 
 
 @pytest.fixture(scope="session")
@@ -12,6 +13,14 @@ def checkpoint(tmp_path_factory):
     """`checkpoint(family)` is a folder."""
     return functools.cache(
         lambda name: families.write_checkpoint(name, tmp_path_factory.mktemp(name))
+    )
+
+
+@pytest.fixture(scope="session")
+def vision_checkpoint(tmp_path_factory):
+    """The same, for the families that take pictures."""
+    return functools.cache(
+        lambda name: checkpoints.write_checkpoint(name, tmp_path_factory.mktemp(name))
     )
 
 
@@ -40,6 +49,7 @@ def serve(stubs):
                 return [call.result(250) for call in calls]
 
             generate.router = router
+            generate.stub = stub
             yield generate
 
     return start

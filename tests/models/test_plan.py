@@ -9,6 +9,7 @@ import transformers
 PRESETS = {
     "llama-2-7b": 6_738_415_616,
     "llama-3-8b": 8_030_261_248,
+    "llama-3.2-1b": 1_235_814_400,
     "llama-2-70b": 68_976_648_192,
     "llama-3-70b": 70_553_706_496,
     "mixtral-8x7b": 46_702_792_704,

@@ -2,10 +2,12 @@
 
 #include <map>
 #include <string>
+#include <utility>
 
 #include "gtest/gtest.h"
 #include "kernels/collective.h"
 #include "worker/model/presets.h"
+#include "worker/model/tower_weights.h"
 #include "worker/model/weights.h"
 
 namespace pando {
@@ -53,6 +55,43 @@ TEST(Shard, RanksCoverEveryMatrixOfEveryPresetOnceInTheSameLeaves) {
         }
       }
       for (const auto& [tensor, count] : uncovered) ASSERT_EQ(count, 0) << tensor;
+    }
+  }
+}
+
+TEST(Shard, RanksCoverTheSummedWidthsOfATowerOnce) {
+  const ModelConfig config = LoadModelConfig("llava-next-34b").value();
+  for (const auto& [part, width] :
+       {std::pair(&TowerShard::attention, 1024), std::pair(&TowerShard::mlp, 4096),
+        std::pair(&TowerShard::projector, 7168)}) {
+    const int leaf_cols = (ShardOf(config, 0, 1)->tower.*part).leaf_cols;
+    for (int ranks = 1; ranks <= kMaxRanks; ++ranks) {
+      int covered = 0;
+      for (int rank = 0; rank < ranks; ++rank) {
+        const SummedPart own = ShardOf(config, rank, ranks)->tower.*part;
+        EXPECT_EQ(own.leaf_cols, leaf_cols);
+        EXPECT_EQ(own.range.first, covered);
+        EXPECT_EQ(own.leaves.first * leaf_cols, covered);
+        covered += own.range.count;
+      }
+      EXPECT_EQ(covered, width);
+    }
+  }
+}
+
+TEST(Weights, Int8SparesGatesLookedUpTablesAndTheTower) {
+  for (const std::string& preset : PresetNames()) {
+    const ModelConfig config = LoadModelConfig(preset).value();
+    const Shard shard = ShardOf(config, 0, 1).value();
+    ModelWeights weights;
+    for (const MatrixEntry& entry : ListWeights(config, shard, weights, /*int8=*/true).matrices) {
+      const std::string& name = entry.stacks[0][0].tensor;
+      const bool looked_up = name == "model.embed_tokens.weight" && !config.tied_embeddings;
+      EXPECT_EQ(entry.int8, !looked_up && !name.ends_with("moe.gate.weight")) << name;
+    }
+    TowerWeights tower;
+    for (const MatrixEntry& entry : ListTowerWeights(config, shard, tower).matrices) {
+      EXPECT_FALSE(entry.int8);
     }
   }
 }
