@@ -1,15 +1,15 @@
 """Models that take pictures, against transformers."""
 
-import functools
 import math
+import os
 import shutil
-import subprocess
 from dataclasses import dataclass
 
 import families
-import harness
+import numpy as np
 import pytest
 import safetensors.torch
+from media.pictures import encode_clip, ffmpeg
 from vision import checkpoints
 
 TOLERANCE = 1e-2
@@ -22,10 +22,10 @@ class Question:
     pictures: tuple = ()
     frames: tuple = ()  # Of one clip, which stands after the pictures.
 
-    def media(self, folder):
+    def media(self):
         media = [{"data": checkpoints.file_bytes(picture)} for picture in self.pictures]
         if self.frames:
-            clip = lossless_clip(self.frames, folder / "clip.mp4")
+            clip = encode_clip(np.stack(self.frames))
             media.append({"kind": "KIND_VIDEO", "data": clip, "frames": len(self.frames)})
         return media
 
@@ -46,36 +46,19 @@ CLIP_QUESTIONS = [
 ]
 
 
-@functools.cache
-def path_with_ffmpeg():
-    command = [harness.ROOT / "tools/with", "video", "printenv", "PATH"]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
-
-
-def lossless_clip(frames, path):
-    size = "x".join(map(str, frames[0].size))
-    source = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", size, "-i", "-"]
-    subprocess.run(
-        ["ffmpeg", "-loglevel", "error", "-y", *source, "-c:v", "libx264rgb", "-qp", "0", path],
-        input=b"".join(frame.tobytes() for frame in frames),
-        check=True,
-    )
-    return path.read_bytes()
-
-
 @pytest.fixture
-def answer(serve, tmp_path, monkeypatch):
+def answer(serve, monkeypatch):
     """`answer(folder, questions, *flags)` asks them all at once, and gives the responses."""
     from pando.v1 import inference_pb2
 
     def ask(folder, questions, *flags):
         if any(question.frames for question in questions):
-            monkeypatch.setenv("PATH", path_with_ffmpeg())
+            monkeypatch.setenv("PATH", str(ffmpeg().parent), prepend=os.pathsep)
         sampling = {"temperature": 0, "ignore_eos": True, "logprobs": 3}
         requests = [
             inference_pb2.GenerateRequest(
                 prompt=question.prompt,
-                media=question.media(tmp_path),
+                media=question.media(),
                 sampling=sampling | {"max_tokens": OUTPUT_TOKENS},
             )
             for question in questions
@@ -179,6 +162,25 @@ def test_other_names_load_and_the_unused_layer_is_not_needed(
     safetensors.torch.save_file(kept, folder / "model.safetensors")
     questions = PICTURE_QUESTIONS[:1]
     assert largest_error(original, questions, answer(folder, questions)) < TOLERANCE
+
+
+def test_a_config_alone_runs_with_random_weights(vision_checkpoint, answer, tmp_path):
+    original = vision_checkpoint("llava_next")
+    shutil.copy(original / "config.json", tmp_path)
+    [question] = questions = PICTURE_QUESTIONS[:1]
+    [response] = answer(tmp_path, questions, "--random-weights")
+    inputs = checkpoints.Reference(original).inputs(question.prompt, question.pictures)
+    assert response.usage.prompt_tokens == inputs["input_ids"].numel()
+    assert len(response.choices[0].token_ids) == OUTPUT_TOKENS
+
+
+def test_int8_weights_stay_near_and_are_exact(vision_checkpoint, answer):
+    folder = vision_checkpoint("llava_siglip")
+    stored = answer(folder, PICTURE_QUESTIONS)
+    int8 = answer(folder, PICTURE_QUESTIONS, "--weights", "int8")
+    assert bits(answer(folder, PICTURE_QUESTIONS, "--weights", "int8", "--tp", 3)) == bits(int8)
+    for a, b in zip(stored, int8, strict=True):
+        assert 0 < abs(a.choices[0].logprobs[0].logprob - b.choices[0].logprobs[0].logprob) < 0.15
 
 
 def test_real_siglip_tower_matches(smollm, answer, tmp_path):

@@ -50,12 +50,11 @@ absl::Status Decoder::Allocate(const Workload& workload) {
 }
 
 void Decoder::Forward(const StepShape& shape) {
-  const auto rows = [&](Buffer buffer) {
-    return Rows{buffers_[buffer], shape.rows, widths_[buffer]};
-  };
-  const Rows residual = rows(kResidual);
+  int count = shape.rows;
+  const auto rows = [&](Buffer buffer) { return Rows{buffers_[buffer], count, widths_[buffer]}; };
+  Rows residual = rows(kResidual);
   // Each block's input and then its output, which the next norm adds to the residual.
-  const Rows x = rows(kStream);
+  Rows x = rows(kStream);
 
   const LeafRange one_leaf = {shard_.rank, 1, shard_.ranks};
   backend_.EmbedTokens(*weights_.tokens, shard_.vocabulary.first,
@@ -74,6 +73,10 @@ void Decoder::Forward(const StepShape& shape) {
     backend_.Matmul(x, *layer.qkv.weights, layer.qkv.bias, rows(kQkv));
     backend_.RotateAndStore(i, layer.query_norm, layer.key_norm, rows(kQkv));
     backend_.Attend(i, config_.windowed[i], rows(kQkv), rows(kHeads));
+    if (i == config_.layers - 1) {
+      if (shape.logit_rows == 0) return;
+      count = residual.rows = x.rows = backend_.KeepLogitRows(rows(kHeads), residual);
+    }
     Project(rows(kHeads), layer.attention_output, shard_.attention_leaves, x);
 
     backend_.AddAndNorm(x, layer.attention_output.bias, residual, layer.mlp_norm, x);
@@ -89,14 +92,13 @@ void Decoder::Forward(const StepShape& shape) {
     delta = x;
     delta_bias = layer.down.bias;
   }
-  if (shape.logit_rows == 0) return;
 
   backend_.AddAndNorm(delta, delta_bias, residual, weights_.final_norm, x);
   float* all = logits(shape).data;
-  const int64_t count = int64_t{shape.logit_rows} * shard_.padded_vocabulary;
+  const int64_t share = int64_t{shape.logit_rows} * shard_.padded_vocabulary;
   backend_.ComputeLogits(x, weights_.head != nullptr ? *weights_.head : *weights_.tokens,
-                         all + shard_.rank * count);
-  collective_.AllGather(all, count);
+                         all + shard_.rank * share);
+  collective_.AllGather(all, share);
 }
 
 // The bias is left for the next norm to add, once.
