@@ -1,6 +1,5 @@
 """The steps of a program. The interpreter runs them as they come, and the compiler keeps them."""
 
-import os
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,7 +32,9 @@ class Turn:
 @dataclass(frozen=True, slots=True)
 class Media:
     kind: Literal["image", "video"]
-    content: str | os.PathLike[str] | bytes  # A URL, a file, or a file's bytes.
+    # A file's bytes, a URL, or in a graph an argument. Until a state has taken it, also a path.
+    content: bytes | str | ArgumentText
+    frames: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,11 @@
 """What a program adds to a prompt state, besides text."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from pando.errors import ProgramError, callers_line
+from pando.media import File, PillowImage, to_content
 from pando.nodes import Gen, Media, Select, Turn
 from pando.sampling import Sampling, to_settings
 
@@ -102,11 +102,15 @@ def assistant(content: str | Expression) -> Expression:
     return _message("assistant", content, callers_line())
 
 
-def image(content: str | os.PathLike[str] | bytes) -> Expression:
-    """A picture: a URL, a file's path or its bytes."""
-    return Expression(((Media("image", content), callers_line()),))
+def image(content: File | PillowImage) -> Expression:
+    """A picture: a path, which this process reads, a file's bytes, a URL or a Pillow image."""
+    source = callers_line()
+    return Expression(((Media("image", to_content(content, "image", source)), source),))
 
 
-def video(content: str | os.PathLike[str] | bytes) -> Expression:
-    """A video: a URL, a file's path or its bytes."""
-    return Expression(((Media("video", content), callers_line()),))
+def video(content: File, frames: int | None = None) -> Expression:
+    """A clip, named as a picture is. The model sees so many evenly spaced frames, by default 8."""
+    source = callers_line()
+    if frames is not None and (type(frames) is not int or not 0 < frames < 2**31):
+        raise ProgramError(f"{source}: frames is {frames!r} but must be a whole number from 1")
+    return Expression(((Media("video", to_content(content, "video", source), frames), source),))

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from pando import loop
 from pando.backends.backend import Backend
 from pando.errors import CallError
+from pando.media import with_file_read
 from pando.nodes import Append, ArgumentText, Fork, Gen, Media, Node, Select, Step, Text, Turn
 from pando.prompt import Prompt
 from pando.variables import Usage, Variable
@@ -29,6 +30,7 @@ class Cell:
     node: Node
     after: "Cell | None" = field(repr=False)
     text: str = ""  # What it adds to the prompt, so far.
+    media: Media | None = None  # With its argument's content, if it shows one.
     variable: Variable | None = None
     error: CallError | None = None
     ended: bool = False
@@ -55,7 +57,7 @@ class Cell:
 
     def prompt(self) -> Prompt:
         return Prompt.of(
-            cell.node.step if isinstance(cell.node.step, Turn | Media) else cell.text
+            cell.node.step if isinstance(cell.node.step, Turn) else cell.media or cell.text
             for cell in self.chain()
         )
 
@@ -66,6 +68,7 @@ class Run(ABC):
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.arguments: Mapping[str, str] = {}
+        self.media_arguments: Mapping[str, str | bytes] = {}
         self.cells: dict[int, Cell] = {}
         self.main: list[Cell] = []  # Those outside any fork, in order.
         self.usage = Usage()
@@ -90,6 +93,8 @@ class Run(ABC):
             _current.reset(token)
 
     def add(self, after: int, step: Step, source: str, branch: str) -> int:
+        if isinstance(step, Media):
+            step = with_file_read(step, source)
         node = Node(next(self._ids), after, step, source, branch)
         self.submit(node, is_main=not branch)
         return node.id
@@ -199,6 +204,10 @@ class Run(ABC):
         step = cell.node.step
         if isinstance(step, Append):
             cell.text = self._resolve(step.text)
+        elif isinstance(step, Media):
+            cell.media = step
+            if isinstance(step.content, ArgumentText):
+                cell.media = replace(step, content=self.media_arguments[step.content.name])
         elif isinstance(step, Fork):
             await self._fork(cell, step)
         elif isinstance(step, Gen | Select):

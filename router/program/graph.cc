@@ -38,16 +38,32 @@ absl::Status CheckStep(const Node& node) {
 }  // namespace
 
 absl::Status CheckVersion(int version) {
-  if (version == kProgramVersion) return absl::OkStatus();
-  return FieldError(
-      "version",
-      absl::StrCat("is ", version, " but this router runs programs of version ", kProgramVersion));
+  if (version >= 1 && version <= kProgramVersion) return absl::OkStatus();
+  return FieldError("version",
+                    absl::StrCat("is ", version, " but this router runs programs of versions 1 to ",
+                                 kProgramVersion));
 }
 
 absl::Status CheckLimit(int64_t count, std::string_view what, int limit) {
   if (count <= limit) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat("the program has ", WithCommas(count), " ", what,
                                                  " but the limit is ", WithCommas(limit)));
+}
+
+std::vector<Media*> MediaOf(Invocation& invocation) {
+  std::vector<Media*> all;
+  for (Node& node : invocation.program.nodes) {
+    auto* show = std::get_if<Show>(&node.step);
+    if (show == nullptr) continue;
+    const auto given = invocation.media.find(show->argument);
+    if (show->argument.empty()) {
+      all.push_back(&show->media);
+    } else if (given != invocation.media.end() && std::ranges::count(all, &given->second) == 0) {
+      given->second.kind = show->media.kind;
+      all.push_back(&given->second);
+    }
+  }
+  return all;
 }
 
 absl::Status NodeError(int id, std::string_view source, std::string_view problem) {
@@ -113,8 +129,11 @@ absl::Status Graph::BindArguments() {
   for (const auto& [name, value] : invocation_.arguments) {
     if (!parameters.contains(name)) return error(name, "is not one that the program takes");
   }
+  for (const auto& [name, value] : invocation_.media) {
+    if (!parameters.contains(name)) return error(name, "is not one that the program takes");
+  }
   for (const auto& [name, fallback] : parameters) {
-    if (invocation_.arguments.contains(name)) continue;
+    if (invocation_.arguments.contains(name) || invocation_.media.contains(name)) continue;
     if (!fallback) return error(name, "is missing");
     invocation_.arguments[name] = *fallback;
   }
@@ -130,6 +149,7 @@ absl::Status Graph::Link(int index) {
     links_[index].inputs.push_back(parent);
     Wait(index, parent);
   }
+  if (self.As<Show>() != nullptr) return BindShow(index);
   if (const auto* text = self.As<Text>()) return LinkText(index, *text);
   if (const auto* select = self.As<Select>()) {
     for (const Text& choice : select->choices) RETURN_IF_ERROR(LinkText(index, choice));
@@ -143,10 +163,26 @@ absl::Status Graph::Link(int index) {
   return absl::OkStatus();
 }
 
+absl::Status Graph::BindShow(int index) {
+  if (invocation_.program.version < 2) return Error(index, "a show needs a program of version 2");
+  Show& show = std::get<Show>(invocation_.program.nodes[index].step);
+  if (show.argument.empty()) return absl::OkStatus();
+  const auto given = invocation_.media.find(show.argument);
+  if (given == invocation_.media.end()) {
+    return Error(index, absl::StrCat("shows the argument \"", Excerpt(show.argument),
+                                     "\", which the request's media lacks"));
+  }
+  show.media.bytes = given->second.bytes;
+  return absl::OkStatus();
+}
+
 absl::Status Graph::LinkText(int index, const Text& text) {
   for (const Part& part : text) {
     if (part.kind == Part::Kind::kArgument && !invocation_.arguments.contains(part.text)) {
-      return Error(index, absl::StrCat("unknown argument \"", Excerpt(part.text), "\""));
+      return Error(
+          index,
+          absl::StrCat("unknown argument \"", Excerpt(part.text), "\"",
+                       invocation_.media.contains(part.text) ? " among those that are text" : ""));
     }
     if (part.kind != Part::Kind::kVariable) continue;
     const int variable = IndexOf(part.variable);

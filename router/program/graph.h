@@ -16,6 +16,10 @@ namespace pando::router::program {
 absl::Status CheckVersion(int version);
 absl::Status CheckLimit(int64_t count, std::string_view what, int limit);
 
+// Each picture and clip that is shown, once, for its URL to be fetched before Graph::Check. An
+// argument gets the kind of its first Show.
+std::vector<Media*> MediaOf(Invocation& invocation);
+
 // InvalidArgument that names the node and its line.
 absl::Status NodeError(int id, std::string_view source, std::string_view problem);
 
@@ -52,12 +56,13 @@ class Graph {
   absl::Status CheckSize() const;
   absl::Status BindArguments();
   absl::Status Link(int index);
+  absl::Status BindShow(int index);
   absl::Status LinkText(int index, const Text& text);
   void Wait(int index, int awaited);
   absl::Status CheckOrder();
   absl::Status Error(int index, std::string_view problem) const;
 
-  Invocation invocation_;  // Its arguments include the defaults.
+  Invocation invocation_;  // Its arguments include the defaults, and each Show has its source.
   absl::flat_hash_map<int, int> indices_;
   std::vector<Links> links_;
 };

@@ -14,7 +14,7 @@
 
 namespace pando::router::program {
 
-inline constexpr int kProgramVersion = 1;
+inline constexpr int kProgramVersion = 2;  // The newest. It added Show.
 inline constexpr int kMaxNodes = 4096;
 inline constexpr int kMaxBranches = 1024;
 inline constexpr int kMaxParts = 65'536;
@@ -53,6 +53,11 @@ struct Join {
   std::vector<int> nodes;
 };
 
+struct Show {
+  Media media;           // Without a source if there is an argument.
+  std::string argument;  // Empty if there is none.
+};
+
 struct Node {
   template <typename Step>
   const Step* As() const {
@@ -62,7 +67,7 @@ struct Node {
 
   int id = 0;
   int after = 0;
-  std::variant<Text, Turn, Gen, Select, Fork, Join> step;
+  std::variant<Text, Turn, Gen, Select, Fork, Join, Show> step;
   std::string source;
   std::string branch;
 };
@@ -78,6 +83,7 @@ struct Program {
 struct Invocation {
   Program program;
   std::map<std::string, std::string> arguments;
+  std::map<std::string, Media> media;  // Arguments too. Only their sources count.
   std::string model;
   std::string cache_salt;
   int pin_seconds = 0;

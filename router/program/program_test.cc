@@ -1,4 +1,5 @@
 #include <map>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -34,7 +35,8 @@ testing::AssertionResult Refused(Invocation invocation, std::string_view words) 
 // Plays the relay's part. A call is known by its prompt, with messages as "<role>content".
 class Driver {
  public:
-  explicit Driver(Invocation invocation) : run(Graph::Check(std::move(invocation)).value()) {}
+  explicit Driver(Invocation invocation)
+      : run(Graph::Check(std::move(invocation)).value(), {"<image>", "<video>"}) {}
 
   // The prompts of all calls that are running.
   Strings Running() {
@@ -113,7 +115,7 @@ TEST(GraphTest, RefusesWhatIsUnknown) {
   EXPECT_TRUE(Refused(Of({{1, 5, Gen{}}}), "unknown node 5"));
   EXPECT_TRUE(Refused(Of({{1, 0, Join{{0}}}}), "unknown node 0"));
   EXPECT_TRUE(Refused(Of({{1, 0, Turn{"judge"}}}), "role \"judge\""));
-  EXPECT_TRUE(Refused({.program = {.version = 2}}, "version is 2"));
+  EXPECT_TRUE(Refused({.program = {.version = 3}}, "version is 3"));
   EXPECT_TRUE(Refused({.program = {.nodes = {{1, 0, Gen{}}}}}, "result is 0"));
   EXPECT_TRUE(Refused({.arguments = {{"x", ""}}}, "argument \"x\" is not one"));
   EXPECT_TRUE(Refused({.program = {.parameters = {{"x", std::nullopt}}}}, "\"x\" is missing"));
@@ -220,6 +222,57 @@ TEST(RunTest, PinsTheConstantPrefixFirst) {
   EXPECT_EQ(driver.RequestOf("Q:").breakpoints.at(0).seconds, 300);
   driver.Answer("Q:", "");
   EXPECT_EQ(driver.RequestOf("Q:default?").cache_salt, "salt");
+}
+
+Media File(const char* bytes) { return {.bytes = std::make_shared<const std::string>(bytes)}; }
+
+TEST(GraphTest, KeepsPicturesAndTextApart) {
+  Invocation invocation = Of({{1, 0, Show{.argument = "x"}}});
+  invocation.program.parameters["x"] = "text";
+  EXPECT_TRUE(Refused(invocation, "shows the argument \"x\", which the request's media lacks"));
+  invocation.media["x"] = File("a");
+  EXPECT_TRUE(Graph::Check(invocation).ok());
+  invocation.program.version = 1;
+  EXPECT_TRUE(Refused(invocation, "needs a program of version 2"));
+  invocation.program.nodes[0].step = Text{Argument("x")};
+  EXPECT_TRUE(Refused(invocation, "among those that are text"));
+  EXPECT_TRUE(Refused({.media = {{"y", File("a")}}}, "argument \"y\" is not one"));
+}
+
+TEST(GraphTest, AnArgumentThatIsShownTwiceIsFetchedOnce) {
+  const Show clip = {{.kind = Media::Kind::kVideo}, "x"};
+  Invocation invocation = Of({{1, 0, clip}, {2, 1, clip}, {3, 2, Show{{.url = "own"}}}});
+  invocation.media["x"].url = "given";
+  const std::vector<Media*> media = MediaOf(invocation);
+  ASSERT_EQ(media.size(), 2);
+  EXPECT_EQ(media[0]->kind, Media::Kind::kVideo);
+  EXPECT_EQ(media[0]->url + media[1]->url, "givenown");
+}
+
+TEST(RunTest, ARawPromptHasPlaceholdersAndItsConstantPictureIsPinned) {
+  Invocation invocation = Of({{1, 0, Show{File("a")}},
+                              {2, 1, Show{{.kind = Media::Kind::kVideo, .frames = 3}, "x"}},
+                              {3, 2, Gen{}}});
+  invocation.program.parameters["x"] = std::nullopt;
+  invocation.media["x"] = File("b");
+  invocation.pin_seconds = 300;
+  Driver driver(std::move(invocation));
+  driver.Answer("<image>", "");
+  const std::vector<Media> media = driver.RequestOf("<image><video>").prompt_options.media;
+  ASSERT_EQ(media.size(), 2);
+  EXPECT_EQ(*media[0].bytes + *media[1].bytes, "ab");
+  EXPECT_EQ(media[1].frames, 3);
+}
+
+TEST(RunTest, SpaceBeforeAPictureStaysInTheMessage) {
+  Driver driver(Of({{1, 0, Turn{"user"}},
+                    {2, 1, Text{Literal("See ")}},
+                    {3, 2, Show{File("a")}},
+                    {4, 3, Text{Literal("\n")}},
+                    {5, 4, Select{.choices = {{Literal("yes")}}}}}));
+  const Request request = driver.RequestOf("<user>See ");
+  EXPECT_EQ(request.candidates, Strings{"\nyes"});
+  EXPECT_EQ(std::get<std::vector<ChatMessage>>(request.prompts[0])[0].media.at(0).offset, 4);
 }
 
 TEST(RunTest, ASlowReaderHoldsCallsBack) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -38,16 +39,48 @@ class Reactor : public grpc::ServerWriteReactor<v1::RunProgramResponse>,
     RETURN_IF_ERROR(relay_.keys().Authenticate(origin_.api_key).status());
     ASSIGN_OR_RETURN(hold_, relay_.Hold());
     return relay_.Post(request.ByteSizeLong(), [self = self_, &request] {
-      const absl::Status status = self->Load(request);
-      status.ok() ? self->Advance() : self->Finish(ToGrpcStatus(status));
+      if (const absl::Status status = self->Read(request); !status.ok()) {
+        self->Finish(ToGrpcStatus(status));
+      }
     });
   }
 
-  absl::Status Load(const v1::RunProgramRequest& request) {
-    ASSIGN_OR_RETURN(Invocation invocation, ReadInvocation(request));
-    ASSIGN_OR_RETURN(Graph graph, Graph::Check(std::move(invocation)));
-    RETURN_IF_ERROR(relay_.TextOf(request.model()).status());
-    auto run = std::make_unique<Run>(std::move(graph));
+  // Each URL is fetched once, so that all calls see the same picture, and only for a sound program.
+  absl::Status Read(const v1::RunProgramRequest& request) {
+    ASSIGN_OR_RETURN(invocation_, ReadInvocation(request));
+    std::vector<Media*> media = MediaOf(invocation_);
+    if (media.empty()) {
+      Begin(absl::OkStatus());
+      return absl::OkStatus();
+    }
+    RETURN_IF_ERROR(Graph::Check(invocation_).status());
+    const std::string model = invocation_.model;  // Begin may run at once, and takes it.
+    relay_.FetchMedia(model, std::move(media),
+                      std::bind_front(&Reactor::IsCancelled, shared_from_this()),
+                      std::bind_front(&Reactor::Begin, shared_from_this()));
+    return absl::OkStatus();
+  }
+
+  bool IsCancelled() {
+    const absl::MutexLock lock(mutex_);
+    return cancelled_;
+  }
+
+  void Begin(const absl::Status& fetched) {
+    const absl::Status status = fetched.ok() ? Load() : fetched;
+    status.ok() ? Advance() : Finish(ToGrpcStatus(status));
+  }
+
+  absl::Status Load() {
+    ASSIGN_OR_RETURN(Graph graph, Graph::Check(std::move(invocation_)));
+    ASSIGN_OR_RETURN(const auto text, relay_.TextOf(graph.invocation().model));
+    for (int i = 0; i < graph.size(); ++i) {
+      const auto* show = graph.node(i).As<Show>();
+      if (show != nullptr) RETURN_IF_ERROR(text->CheckTakes(show->media.kind));
+    }
+    auto run = std::make_unique<Run>(
+        std::move(graph), Run::Placeholders{std::string(text->placeholder(Media::Kind::kImage)),
+                                            std::string(text->placeholder(Media::Kind::kVideo))});
     const absl::MutexLock lock(mutex_);
     run_ = std::move(run);
     return absl::OkStatus();
@@ -162,6 +195,7 @@ class Reactor : public grpc::ServerWriteReactor<v1::RunProgramResponse>,
   const Call origin_;
   std::shared_ptr<Reactor> self_;  // For gRPC, until it is done.
   std::shared_ptr<void> hold_;
+  Invocation invocation_;  // Until its media have been fetched.
 
   absl::Mutex mutex_;
   std::unique_ptr<Run> run_;       // Null until the program has been checked.

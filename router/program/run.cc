@@ -27,7 +27,11 @@ T Pop(std::deque<T>& queue) {
 
 }  // namespace
 
-Run::Run(Graph graph) : graph_(std::move(graph)), states_(graph_.size()), unended_(graph_.size()) {
+Run::Run(Graph graph, Placeholders placeholders)
+    : graph_(std::move(graph)),
+      placeholders_(std::move(placeholders)),
+      states_(graph_.size()),
+      unended_(graph_.size()) {
   for (int i = 0; i < graph_.size(); ++i) {
     states_[i].waits = graph_.links(i).waits;
     if (states_[i].waits == 0) ready_.push_back(i);
@@ -43,7 +47,8 @@ std::optional<Run::Due> Run::NextCall() {
   if (calls_.empty() || open_calls_ + std::ssize(variables_) >= kMaxOpenCalls) return std::nullopt;
   ++open_calls_;
   const int call = Pop(calls_);
-  return Due{call, call == kPinCall ? ConstantPrefix().bytes() : RequestBytes(call)};
+  if (call == kPinCall) return Due{call, ConstantPrefix().bytes()};
+  return Due{call, RequestBytes(call) + states_[call].media_bytes};
 }
 
 Request Run::RequestOf(int call) const {
@@ -126,10 +131,13 @@ void Run::Begin(int index) {
   State& state = states_[index];
   if (links.parent != Graph::kNoNode) {
     state.bytes = states_[links.parent].bytes;
+    state.media_bytes = states_[links.parent].media_bytes;
     state.has_turn = states_[links.parent].has_turn;
   }
   if (const auto* text = node.As<Text>()) state.bytes += BytesOf(*text);
-  if (node.As<Turn>() != nullptr && !std::exchange(state.has_turn, true) && state.bytes > 0) {
+  if (const auto* show = node.As<Show>()) state.media_bytes += program::BytesOf(show->media);
+  const bool has_content = state.bytes + state.media_bytes > 0;
+  if (node.As<Turn>() != nullptr && !std::exchange(state.has_turn, true) && has_content) {
     return Fail(index, {absl::InvalidArgumentError("text stands before the first turn; put it "
                                                    "inside a role, or use no roles"),
                         node.source});
@@ -138,7 +146,7 @@ void Run::Begin(int index) {
     return Fail(index, {std::move(size), node.source});
   }
   const auto* fork = node.As<Fork>();
-  const bool warms = fork != nullptr && fork->count > 1 && (state.bytes > 0 || state.has_turn);
+  const bool warms = fork != nullptr && fork->count > 1 && (has_content || state.has_turn);
   if (!warms && !node.is_variable()) return Release(index);
   calls_.push_back(index);
 }
@@ -198,12 +206,18 @@ size_t Run::RequestBytes(int index) const {
   return bytes;
 }
 
+void Run::AddShow(const Show& show, PromptState& prompt) const {
+  const bool is_clip = show.media.kind == Media::Kind::kVideo;
+  prompt.Show(show.media, is_clip ? placeholders_.video : placeholders_.image);
+}
+
 // No node keeps a copy of its prompt, so a long program takes memory for its text only once.
 PromptState Run::PromptBefore(int index) const {
   PromptState prompt;
   for (const int earlier : graph_.PathTo(graph_.links(index).parent)) {
     const Node& node = graph_.node(earlier);
     if (const auto* turn = node.As<Turn>()) prompt.OpenTurn(turn->role);
+    if (const auto* show = node.As<Show>()) AddShow(*show, prompt);
     const auto* text = node.As<Text>();
     prompt.Append(text != nullptr ? TextOf(*text) : states_[earlier].value);
   }
@@ -216,6 +230,10 @@ PromptState Run::ConstantPrefix() const {
     const Node& node = graph_.node(index);
     if (const auto* turn = node.As<Turn>()) {
       prompt.OpenTurn(turn->role);
+      continue;
+    }
+    if (const auto* show = node.As<Show>(); show != nullptr && show->argument.empty()) {
+      AddShow(*show, prompt);
       continue;
     }
     const auto* text = node.As<Text>();

@@ -26,10 +26,16 @@ class Run {
 
   struct Due {
     int call = 0;
-    size_t bytes = 0;  // Of its text.
+    size_t bytes = 0;  // Of its text and its media.
   };
 
-  explicit Run(Graph graph);
+  // The model's, for a raw prompt.
+  struct Placeholders {
+    std::string image;
+    std::string video;
+  };
+
+  explicit Run(Graph graph, Placeholders placeholders = {});
 
   // A call that can start now. End each once.
   std::optional<Due> NextCall();
@@ -51,7 +57,8 @@ class Run {
   // Fixed once the node has ended.
   struct State {
     int waits = 0;
-    size_t bytes = 0;  // Of the prompt that it hands on.
+    size_t bytes = 0;  // Of the text of the prompt that it hands on.
+    size_t media_bytes = 0;
     bool has_turn = false;
     Failure failure;
     std::string value;
@@ -67,10 +74,12 @@ class Run {
   std::string TextOf(const Text& text) const;
   size_t BytesOf(const Text& text) const;
   size_t RequestBytes(int index) const;
+  void AddShow(const Show& show, PromptState& prompt) const;
   PromptState PromptBefore(int index) const;
   PromptState ConstantPrefix() const;
 
   const Graph graph_;
+  const Placeholders placeholders_;
   std::vector<State> states_;
   std::deque<int> ready_;  // Nodes that wait for no other.
   std::deque<int> calls_;  // Not started.

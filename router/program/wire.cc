@@ -6,11 +6,13 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/format.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
 #include "router/fleet/wire.h"
 #include "router/program/graph.h"
 #include "router/request/errors.h"
+#include "router/request/validation.h"
 
 namespace pando::router::program {
 namespace {
@@ -65,6 +67,38 @@ absl::StatusOr<Select> ReadSelect(const v1::Node::Select& wire) {
   return select;
 }
 
+absl::StatusOr<Show> ReadShow(const v1::Node::Show& wire) {
+  if (wire.media().offset() != 0) return FieldError("offset", "is only for a message");
+  Show show{.argument = wire.argument()};
+  if (show.argument.empty()) {
+    ASSIGN_OR_RETURN(show.media, FromWire(wire.media()));
+    return show;
+  }
+  if (wire.media().source_case() != v1::Media::SOURCE_NOT_SET) {
+    return FieldError("show", "has both an argument and a source");
+  }
+  v1::Media with_source = wire.media();  // So that its kind and frames can be read.
+  with_source.set_data("?");
+  ASSIGN_OR_RETURN(show.media, FromWire(with_source));
+  show.media.bytes = nullptr;
+  return show;
+}
+
+absl::StatusOr<Media> ReadMediaArgument(const v1::Media& wire) {
+  if (wire.kind() != v1::Media::KIND_UNSPECIFIED || wire.has_frames() || wire.offset() != 0) {
+    return absl::InvalidArgumentError("set only its data or url; its show has the rest");
+  }
+  return FromWire(wire);
+}
+
+// Pictures and clips have a limit of their own.
+absl::Status CheckTextBytes(const v1::RunProgramRequest& wire) {
+  size_t bytes = wire.ByteSizeLong();
+  for (const auto& [name, media] : wire.media()) bytes -= media.ByteSizeLong();
+  for (const v1::Node& node : wire.program().nodes()) bytes -= node.show().media().ByteSizeLong();
+  return CheckLimit(static_cast<int64_t>(bytes), "bytes besides its media", kMaxRequestBytes);
+}
+
 absl::Status ReadStep(const v1::Node& wire, const v1::Sampling& defaults, Node& node) {
   if (wire.has_append()) {
     ASSIGN_OR_RETURN(node.step, ReadText(wire.append()));
@@ -76,6 +110,8 @@ absl::Status ReadStep(const v1::Node& wire, const v1::Sampling& defaults, Node& 
     node.step = Gen{wire.gen().name(), FromWire(sampling)};
   } else if (wire.has_select()) {
     ASSIGN_OR_RETURN(node.step, ReadSelect(wire.select()));
+  } else if (wire.has_show()) {
+    ASSIGN_OR_RETURN(node.step, ReadShow(wire.show()));
   } else if (wire.has_fork()) {
     node.step = Fork{wire.fork().count()};
   } else if (wire.has_join()) {
@@ -117,6 +153,7 @@ absl::StatusOr<Program> ReadProgram(const v1::Program& wire, const v1::Sampling&
 absl::StatusOr<Invocation> ReadInvocation(const v1::RunProgramRequest& wire) {
   if (!wire.has_program()) return FieldError("program", "is required");
   RETURN_IF_ERROR(CheckVersion(wire.program().version()));  // It explains any unknown field.
+  RETURN_IF_ERROR(CheckTextBytes(wire));
   RETURN_IF_ERROR(RefuseUnknownFields(wire));
   if (!v1::PinTime_IsValid(wire.pin())) return FieldError("pin", "is unknown");
   Invocation invocation{.arguments = {wire.arguments().begin(), wire.arguments().end()},
@@ -125,6 +162,12 @@ absl::StatusOr<Invocation> ReadInvocation(const v1::RunProgramRequest& wire) {
   if (wire.pin() == v1::PIN_TIME_5_MINUTES) invocation.pin_seconds = 300;
   if (wire.pin() == v1::PIN_TIME_1_HOUR) invocation.pin_seconds = 3600;
   ASSIGN_OR_RETURN(invocation.program, ReadProgram(wire.program(), wire.defaults()));
+  for (const auto& [name, given] : wire.media()) {
+    absl::StatusOr<Media> media = ReadMediaArgument(given);
+    if (!media.ok())
+      return WithContext(media.status(), absl::StrCat("argument \"", Excerpt(name), "\""));
+    invocation.media[name] = *std::move(media);
+  }
   return invocation;
 }
 

@@ -180,8 +180,6 @@ def test_limits_hold_in_a_trace():
         endless.compile()
     with pytest.raises(pando.ProgramError, match="1,200 branches in its forks"):
         pando.function(lambda s: [s.fork(600), s.fork(600)]).compile()
-    with pytest.raises(pando.TraceError, match="cannot hold image"):
-        pando.function(lambda s: s.extend(pando.image(b""))).compile()
 
 
 def text(**part):
@@ -191,7 +189,10 @@ def text(**part):
 @pytest.mark.parametrize(
     ("changes", "named"),
     [
-        ({"version": 2}, "version is 2"),
+        ({"version": 3}, "version is 3"),
+        ({"nodes": [{"id": 1, "show": {"media": {"data": "YQ=="}}}]}, "a show needs 2"),
+        ({"version": 2, "nodes": [{"id": 1, "show": {}}]}, "must show one of"),
+        ({"version": 2, "nodes": [{"id": 1, "show": {"argument": "q"}}]}, "unknown argument 'q'"),
         ({"nodes": [{"id": 1, "after": 1, **text(literal="a")}]}, "cycle"),
         ({"nodes": [{"id": 1, **text(variable=2)}, {"id": 2, "after": 1, "gen": {}}]}, "cycle"),
         ({"nodes": [{"id": 1, **text(variable=9)}]}, "unknown variable"),

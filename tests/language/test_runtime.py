@@ -129,10 +129,12 @@ def test_a_refused_call_fails_only_what_reads_it(runtime, way):
 
 
 @pytest.mark.parametrize("primitive", [pando.image, pando.video])
-def test_media_is_refused_by_name(runtime, primitive):
-    program = pando.function(lambda s: s.extend(pando.user(primitive(b"") + pando.gen("x"))))
-    with pytest.raises(pando.Unsupported, match=f"Runtime cannot serve {primitive.__name__}"):
-        program.run(backend=runtime)["x"]
+@ways
+def test_a_text_model_refuses_media(runtime, way, primitive):
+    program = pando.function(lambda s: s.extend(primitive(b"file") + pando.gen("x")))
+    with pytest.raises(pando.CallError, match="text") as caught:
+        way(program).run(backend=runtime)["x"]
+    assert caught.value.code == "INVALID_ARGUMENT"
 
 
 ENDLESS = """

@@ -110,6 +110,7 @@ def answer(content):
         ("OpenAI", pando.image(b"") + pando.gen(), "image"),
         ("Anthropic", answer(pando.gen(grammar='root ::= "a"')), "grammar"),
         ("Anthropic", answer(pando.gen(seed=1)), "seed"),
+        ("Anthropic", pando.system(pando.image(b"")) + answer(pando.gen()), "image in a system"),
         ("Anthropic", answer(pando.select("x", ["a"])), "select"),
         ("Anthropic", answer("A " + pando.gen()), "a gen after whitespace"),
         ("Anthropic", "a" + pando.gen(), "text outside a message"),
@@ -140,7 +141,7 @@ def test_errors_and_cancelling(tiny_router, api):
 
 @apis
 def test_a_picture_is_sent_in_the_form_of_the_sdks_types(tmp_path, api):
-    """Pando takes no pictures, so this server only notes the request."""
+    """This server only notes the request."""
     import anthropic.types
     import openai.types.chat
     import pydantic

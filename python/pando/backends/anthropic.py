@@ -54,7 +54,7 @@ class Anthropic(SdkBackend):
     async def generate(
         self, prompt: Prompt, settings: Settings, on_text: OnText | None
     ) -> Variable:
-        request = await self._request(prompt, settings)
+        request = self._request(prompt, settings)
         # The API refuses a stop that is only whitespace. With one, stops are looked for here.
         stops = settings.get("stop", [])
         own_stops = stops if any(stop.isspace() for stop in stops) else []
@@ -81,7 +81,7 @@ class Anthropic(SdkBackend):
         usage = Usage(fresh + written + cached, cached, output)
         return Variable(text.finish(), usage, finish_reason=_FINISH_REASONS[reason])
 
-    async def _request(self, prompt: Prompt, settings: Settings) -> dict[str, Any]:
+    def _request(self, prompt: Prompt, settings: Settings) -> dict[str, Any]:
         self._check(prompt, settings, _SETTINGS)
         if not prompt.messages:
             raise self._lacks("text outside a message", "put it in pando.user and pando.assistant")
@@ -92,12 +92,14 @@ class Anthropic(SdkBackend):
             raise self._lacks("a gen after whitespace", "leave that for the model to write")
         messages, system = list(prompt.sent_messages), []
         while messages[0].role == "system" and len(messages) > 1:
+            if any(isinstance(part, Media) for part in messages[0].parts):
+                raise self._lacks("image in a system message")
             system.append({"type": "text", "text": messages.pop(0).text})
         if any(message.role == "system" for message in messages):
             raise self._lacks("a system message here", "it must come before the others")
         request = {
             "model": self._model,
-            "messages": [await _write(message) for message in messages],
+            "messages": [_write(message) for message in messages],
             "max_tokens": settings.get("max_tokens", self._max_tokens),
             "extra_body": {name: settings[name] for name in _BODY_SETTINGS if name in settings},
         }
@@ -144,16 +146,16 @@ def _read_counts(usage: Any) -> dict[str, int]:
     return {name: count for name in _COUNTS if (count := getattr(usage, name, None)) is not None}
 
 
-async def _write(message: Message) -> dict[str, Any]:
+def _write(message: Message) -> dict[str, Any]:
     if all(isinstance(part, str) for part in message.parts):
         return {"role": message.role, "content": message.text}
-    return {"role": message.role, "content": [await _write_part(part) for part in message.parts]}
+    return {"role": message.role, "content": [_write_part(part) for part in message.parts]}
 
 
-async def _write_part(part: str | Media) -> dict[str, Any]:
+def _write_part(part: str | Media) -> dict[str, Any]:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    url = await picture_url(part)
+    url = picture_url(part)
     if not url.startswith("data:"):
         return {"type": "image", "source": {"type": "url", "url": url}}
     kind, _, data = url.removeprefix("data:").partition(";base64,")

@@ -55,7 +55,7 @@ class OpenAI(SdkBackend):
     ) -> Variable:
         settings = {**self._defaults, **settings}
         chat = bool(prompt.messages)
-        request = await self._chat(prompt, settings) if chat else self._completion(prompt, settings)
+        request = self._chat(prompt, settings) if chat else self._completion(prompt, settings)
         request |= {name: settings[name] for name in _SAME_NAME if name in settings}
         endpoint = self._client.chat.completions if chat else self._client.completions
         text, usage, finish = "", Usage(), None
@@ -109,13 +109,13 @@ class OpenAI(SdkBackend):
         limits = {name: settings[name] for name in ("max_tokens", "logprobs") if name in settings}
         return {"prompt": prompt.raw.text, "max_tokens": self._max_tokens, **limits}
 
-    async def _chat(self, prompt: Prompt, settings: Settings) -> dict[str, Any]:
+    def _chat(self, prompt: Prompt, settings: Settings) -> dict[str, Any]:
         self._check(prompt, settings, (*_COMPLETION_SETTINGS, "json_schema"))
         if not prompt.opens_turn:
             raise self._lacks(
                 "a gen that continues a message", "it must stand first in an assistant's answer"
             )
-        request: dict[str, Any] = {"messages": [await _write(m) for m in prompt.sent_messages]}
+        request: dict[str, Any] = {"messages": [_write(m) for m in prompt.sent_messages]}
         if "max_tokens" in settings:
             request["max_completion_tokens"] = settings["max_tokens"]
         if "logprobs" in settings:
@@ -126,13 +126,13 @@ class OpenAI(SdkBackend):
         return request
 
 
-async def _write(message: Message) -> dict[str, Any]:
+def _write(message: Message) -> dict[str, Any]:
     if all(isinstance(part, str) for part in message.parts):
         return {"role": message.role, "content": message.text}
     parts = [
         {"type": "text", "text": part}
         if isinstance(part, str)
-        else {"type": "image_url", "image_url": {"url": await picture_url(part)}}
+        else {"type": "image_url", "image_url": {"url": picture_url(part)}}
         for part in message.parts
     ]
     return {"role": message.role, "content": parts}

@@ -10,7 +10,9 @@ from pando import wire
 from pando.backends.backend import Backend, OnText, Scores
 from pando.backends.grpc_channel import Channel
 from pando.errors import CallError
-from pando.prompt import Prompt
+from pando.media import source_fields, to_fields
+from pando.nodes import Media
+from pando.prompt import Message, Prompt
 from pando.sampling import Settings
 from pando.variables import Usage, Variable
 
@@ -53,6 +55,7 @@ class Runtime(Backend):
         self._common = {"model": model, "cache_salt": cache_salt}
         self._defaults = {"logprobs": 0} if logprobs else {}
         self._channel = Channel(address, api_key, tls, timeout)
+        self._placeholders: dict[str, str] = {}  # By kind, once the router has named them.
 
     def close(self) -> None:
         self._channel.close()
@@ -60,7 +63,8 @@ class Runtime(Backend):
     async def generate(
         self, prompt: Prompt, settings: Settings, on_text: OnText | None
     ) -> Variable:
-        request = self._common | self._fields(prompt) | {"sampling": {**self._defaults, **settings}}
+        sampling = {**self._defaults, **settings}
+        request = self._common | await self._fields(prompt) | {"sampling": sampling}
         responses = []
 
         def receive(response: Any) -> None:
@@ -81,18 +85,18 @@ class Runtime(Backend):
         )
 
     async def score(self, prompt: Prompt, choices: Sequence[str]) -> Scores:
-        fields = self._fields(prompt)
+        fields = await self._fields(prompt)
         if fields.get("continue_final_message"):
             # Many templates trim a message, which would lose the space before a choice.
             last = fields["messages"][-1]
-            kept = last["content"].rstrip(" \t\n\r")
-            choices = [last["content"][len(kept) :] + choice for choice in choices]
-            last["content"] = kept
+            space = _final_space(prompt.messages[-1])
+            choices = [space + choice for choice in choices]
+            last["content"] = last["content"].removesuffix(space)
         reply = await self._channel.call("Score", self._common | fields | {"candidates": choices})
         return [wire.read_logprobs(s.tokens) for s in reply.scores], wire.read_usage(reply.usage)
 
     async def warm(self, prompt: Prompt) -> Usage:
-        request = self._common | self._fields(prompt) | {"sampling": {"max_tokens": 0}}
+        request = self._common | await self._fields(prompt) | {"sampling": {"max_tokens": 0}}
         return wire.read_usage((await self._channel.call("Generate", request)).usage)
 
     async def run_program(
@@ -101,24 +105,55 @@ class Runtime(Backend):
         arguments: Mapping[str, str],
         defaults: Settings,
         on_response: Callable[[Any], None],
+        media: Mapping[str, str | bytes] | None = None,
     ) -> None:
         """Has the router run a `pando.v1.Program`."""
         request = {
             **self._common,
             "program": program,
             "arguments": arguments,
+            "media": {name: source_fields(content) for name, content in (media or {}).items()},
             "defaults": {**self._defaults, **defaults},
             "pin": self._pin,
         }
         await self._channel.stream("RunProgram", request, on_response)
 
-    def _fields(self, prompt: Prompt) -> dict[str, Any]:
-        if kinds := prompt.media_kinds():
-            raise self._lacks(min(kinds), "Pando takes only text")
-        if not prompt.messages:
-            return {"prompt": prompt.raw.text}
-        messages = [{"role": each.role, "content": each.text} for each in prompt.sent_messages]
-        return {"messages": messages, "continue_final_message": not prompt.opens_turn}
+    async def _fields(self, prompt: Prompt) -> dict[str, Any]:
+        if prompt.messages:
+            messages = list(map(_write, prompt.sent_messages))
+            return {"messages": messages, "continue_final_message": not prompt.opens_turn}
+        parts = prompt.raw.parts
+        pieces = [
+            each if isinstance(each, str) else await self._placeholder(each) for each in parts
+        ]
+        media = [to_fields(each) for each in parts if isinstance(each, Media)]
+        return {"prompt": "".join(pieces), "media": media}
+
+    async def _placeholder(self, media: Media) -> str:
+        """If there is none, the router will say why."""
+        if not self._placeholders.get(media.kind):
+            for model in (await self._channel.call("ListModels", {})).models:
+                if self._common["model"] in ("", model.name):
+                    self._placeholders = {"image": model.image_token, "video": model.video_token}
+        return self._placeholders.get(media.kind) or f"<{media.kind}>"
+
+
+def _write(message: Message) -> dict[str, Any]:
+    media, offset = [], 0
+    for part in message.parts:
+        if isinstance(part, Media):
+            media.append(to_fields(part) | {"offset": offset})
+        else:
+            offset += len(part.encode(errors="surrogatepass"))
+    return {"role": message.role, "content": message.text, "media": media}
+
+
+def _final_space(message: Message) -> str:
+    """The whitespace that ends it, after any picture."""
+    text = ""
+    for part in message.parts:
+        text = text + part if isinstance(part, str) else ""
+    return text[len(text.rstrip(" \t\n\r")) :]
 
 
 def read_variable(message: Any) -> Variable:

@@ -1,12 +1,9 @@
 """What the backends that use a vendor's SDK have in common."""
 
-import asyncio
 import base64
 import contextlib
 import importlib
-import os
 from collections.abc import Collection, Iterator
-from pathlib import Path
 from typing import Any
 
 from pando import loop
@@ -66,13 +63,12 @@ class SdkBackend(Backend):
                 raise self._lacks(name)
 
 
-async def picture_url(media: Media) -> str:
+def picture_url(media: Media) -> str:
     """Its own URL, which the API fetches, or a `data:` one."""
     content = media.content
-    if isinstance(content, str) and content.startswith(("http://", "https://", "data:")):
+    if isinstance(content, str):
         return content
-    if isinstance(content, str | os.PathLike):
-        content = await asyncio.to_thread(Path(content).read_bytes)
+    assert isinstance(content, bytes)
     for magic, kind in _PICTURE_TYPES.items():
         if content.startswith(magic):
             return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -60,7 +60,7 @@ class Recorder(Runtime):
         """The tokens of each call, in the order in which they ended."""
         exchanges = []
         for prompt, output in self._calls:
-            request = {"model": self._common["model"], **self._fields(prompt)}
+            request = {"model": self._common["model"], **await self._fields(prompt)}
             reply = await self._channel.call("Tokenize", request)
             exchanges.append({"prompt": list(reply.tokens), "output": output})
         return exchanges

@@ -1,6 +1,5 @@
 """A run whose calls the router makes. This side follows along, and so has the same text."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from pando import wire
@@ -21,13 +20,15 @@ class ClusterRun(Run):
         self._received: dict[int, Any] = {}
         self._rpc_end: CallError | None = None
 
-    def send(self, arguments: Mapping[str, str]) -> None:
+    def send(self) -> None:
         """Does not block."""
-        self._loop.call_soon_threadsafe(lambda: self._spawn(self._rpc(arguments), self._end_rpc))
+        self._loop.call_soon_threadsafe(lambda: self._spawn(self._rpc(), self._end_rpc))
 
-    async def _rpc(self, arguments: Mapping[str, str]) -> None:
+    async def _rpc(self) -> None:
         async with self.backend.slots:
-            await self._runtime.run_program(self._program, arguments, self._defaults, self._receive)
+            await self._runtime.run_program(
+                self._program, self.arguments, self._defaults, self._receive, self.media_arguments
+            )
 
     def _receive(self, response: Any) -> None:
         if response.HasField("variable"):

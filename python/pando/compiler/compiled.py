@@ -65,9 +65,9 @@ class Compiled(Runnable):
         return LocalRun(backend, defaults, stream)
 
     def _body(self, run: Run, values: Sequence[Any], arguments: Mapping[str, Any]) -> None:
-        run.arguments = self._graph.bind(values, arguments)
+        run.arguments, run.media_arguments = self._graph.bind(values, arguments)
         if isinstance(run, ClusterRun):
-            run.send(run.arguments)
+            run.send()
         for node in self._graph.nodes.values():
             run.submit(node, is_main=node.id in self._main)
 

@@ -7,6 +7,7 @@ from pando.nodes import (
     Fork,
     Gen,
     Join,
+    Media,
     Node,
     Select,
     Text,
@@ -71,4 +72,10 @@ def _label(node: Node) -> str:
             return f"fork({count})"
         case Join(nodes):
             return f"join({', '.join(map(str, nodes))})"
-    return node.step.kind
+    return _media(node.step)
+
+
+def _media(media: Media) -> str:
+    content = media.content
+    shown = f"{len(content):,} bytes" if isinstance(content, bytes) else _text((content,))
+    return f"{media.kind}({shown}{f', frames={media.frames}' if media.frames else ''})"

@@ -4,7 +4,8 @@ import graphlib
 from collections.abc import Iterable, Mapping, Sequence
 
 from pando.errors import ProgramError
-from pando.nodes import Append, ArgumentText, Fork, Gen, Node, Select, Turn
+from pando.media import to_content, with_file_read
+from pando.nodes import Append, ArgumentText, Fork, Gen, Media, Node, Select, Turn
 from pando.primitives import plain
 from pando.prompt import Prompt
 from pando.sampling import Sampling
@@ -31,8 +32,11 @@ class Graph:
                 raise _refusal(node, "needs an id above 0 that no other node has")
             self.nodes[node.id] = node
         self._check_size()
+        self._shown: dict[str, Node] = {}  # For each argument that is a picture, a node with it.
+        self._written: set[str] = set()  # The arguments that stand in some text.
         for node in self.nodes.values():
             self._check_names(node)
+            self._note_arguments(node)
             _check_step(node)
         if result not in self.nodes and (result or self.nodes):
             raise ProgramError(f"the result is node {result}, which does not exist")
@@ -48,9 +52,9 @@ class Graph:
 
     def constant_prefix(self) -> Prompt:
         """What stands before any argument, variable or fork."""
-        pieces: list[str | Turn] = []
+        pieces: list[str | Media | Turn] = []
         for node in self.main():
-            if isinstance(node.step, Turn):
+            if isinstance(node.step, Turn | Media) and not _shown_argument(node):
                 pieces.append(node.step)
                 continue
             if not isinstance(node.step, Append):
@@ -61,24 +65,31 @@ class Graph:
                 pieces.append(part)
         return Prompt.of(pieces)
 
-    def bind(self, values: Sequence[object], named: Mapping[str, object]) -> dict[str, str]:
-        """A text for every argument."""
+    def bind(
+        self, values: Sequence[object], named: Mapping[str, object]
+    ) -> tuple[dict[str, str], dict[str, str | bytes]]:
+        """The arguments' texts, and the bytes or URLs of those that are pictures or clips."""
         given = dict(zip(self.arguments, values, strict=False))
         if len(given) < len(values) or given.keys() & named.keys():
             raise TypeError(f"{self.name} takes each of {list(self.arguments)} once")
         bound = {name: text for name, text in self.arguments.items() if text is not None}
+        media: dict[str, str | bytes] = {}
         for name, value in {**given, **named}.items():
             if name not in self.arguments:
                 raise TypeError(f"{self.name} has no argument {name!r}: {list(self.arguments)}")
+            if name in self._shown:
+                media[name] = _read_argument(self._shown[name], value)
+                if name not in self._written:
+                    continue
             if not isinstance(value, str):
                 raise TypeError(
                     f"{name} is {type(value).__name__}, but a compiled program's arguments are "
                     f"text; convert it, or fix it with compile({name}=...)"
                 )
             bound[name] = plain(value)
-        if missing := [name for name in self.arguments if name not in bound]:
+        if missing := [name for name in self.arguments if name not in bound | media]:
             raise TypeError(f"{self.name} needs the argument {missing[0]!r}")
-        return bound
+        return bound, media
 
     def _check_size(self) -> None:
         nodes = self.nodes.values()
@@ -98,9 +109,19 @@ class Graph:
         for other in [*node.needs(), *node.joins()]:
             if other not in self.nodes:
                 raise _refusal(node, f"follows node {other}, which does not exist")
-        for part in node.parts():
-            if isinstance(part, ArgumentText) and part.name not in self.arguments:
-                raise _refusal(node, f"uses the unknown argument {part.name!r}")
+
+    def _note_arguments(self, node: Node) -> None:
+        names = [part.name for part in node.parts() if isinstance(part, ArgumentText)]
+        self._written.update(names)
+        if shown := _shown_argument(node):
+            names.append(shown.name)
+            self._shown[shown.name] = node
+            if self.arguments.get(shown.name) is not None:
+                remedy = f"drop it, or use compile({shown.name}=...)"
+                raise _refusal(node, f"shows {shown.name!r}, which cannot have a default; {remedy}")
+        for name in names:
+            if name not in self.arguments:
+                raise _refusal(node, f"uses the unknown argument {name!r}")
 
     def _sort(self) -> None:
         waits = {node.id: [*node.needs(), *node.joins()] for node in self.nodes.values()}
@@ -109,6 +130,19 @@ class Graph:
         except graphlib.CycleError as error:
             raise _refusal(self.nodes[error.args[1][0]], "is on a cycle") from None
         self.nodes = {node: self.nodes[node] for node in order}
+
+
+def _shown_argument(node: Node) -> ArgumentText | None:
+    content = node.step.content if isinstance(node.step, Media) else None
+    return content if isinstance(content, ArgumentText) else None
+
+
+def _read_argument(node: Node, value: object) -> str | bytes:
+    assert isinstance(node.step, Media)
+    media = Media(node.step.kind, to_content(value, node.step.kind, node.source))
+    content = with_file_read(media, node.source).content
+    assert not isinstance(content, ArgumentText)
+    return content
 
 
 def _check_step(node: Node) -> None:

@@ -17,6 +17,7 @@ from pando.compiler.placeholders import (
     mark,
 )
 from pando.errors import ProgramError, TraceError, line
+from pando.media import with_file_read
 from pando.nodes import Append, ArgumentText, Gen, Media, Node, Select, Step, Text, VariableText
 from pando.primitives import plain
 from pando.state import State
@@ -80,14 +81,14 @@ class _Trace:
     def add(self, after: int, step: Step, source: str, branch: str) -> int:
         if len(self._nodes) == MAX_NODES:
             raise ProgramError(f"{source}: the program has more than {MAX_NODES:,} nodes")
-        if isinstance(step, Media):
-            raise TraceError(f"{source}: a compiled program cannot hold {step.kind}")
         if isinstance(step, Gen | Select) and DAMAGED_MARK.search(step.name):
             self._refuse(step.name, source)
         if isinstance(step, Gen) and DAMAGED_MARK.search(settings := str(step.settings)):
             self._refuse(settings, source)
         if isinstance(step, Append):
             step = Append(self._split(step.text, source))
+        elif isinstance(step, Media):
+            step = self._show(step, source)
         elif isinstance(step, Select):
             step = replace(step, choices=tuple(self._split(c, source) for c in step.choices))
         self._nodes.append(Node(len(self._nodes) + 1, after, step, source, branch))
@@ -136,6 +137,16 @@ class _Trace:
             elif piece:
                 parts.append(piece)
         return tuple(parts)
+
+    def _show(self, media: Media, source: str) -> Media:
+        """What it shows is an argument, whole, or else is read now and kept in the graph."""
+        if isinstance(media.content, str):
+            parts = self._split((media.content,), source)
+            if len(parts) == 1 and isinstance(parts[0], ArgumentText):
+                return replace(media, content=parts[0])
+            if MARK.search(media.content):
+                self._refuse(media.content, source)
+        return with_file_read(media, source)
 
     def _note_returned(self, value: object) -> None:
         """A variable that is only returned had no say in the steps."""

@@ -1,4 +1,7 @@
-"""Checks that an answer is relevant, judges three sides of it at once, and merges a grade."""
+"""Checks that an answer is relevant, judges three sides of it at once, and merges a grade.
+
+`judge_essay` does so for an essay about a picture, which all of its calls share.
+"""
 
 import pando
 
@@ -13,12 +16,18 @@ SAMPLE = {
     "question": "A hall has 9 rows of 14 chairs. 30 are taken. How many are free?",
     "answer": "There are 9 * 14 = 126 chairs, so 126 - 30 = 96 are free.",
 }
+SAMPLE_ESSAY = (
+    "The eye goes first to the middle, where the colours are strongest, and then outwards."
+)
 
 
 @pando.function
-def judge(s: pando.State, question: str, answer: str) -> None:
+def judge(s: pando.State, question: str, answer: str, picture: str | bytes | None = None) -> None:
     s += pando.system(RUBRIC)
-    s += pando.user(f"Question: {question}\nAnswer: {answer}\n\nIs the answer about the question?")
+    with s.user():
+        if picture is not None:
+            s += pando.image(picture)
+        s += f"Question: {question}\nAnswer: {answer}\n\nIs the answer about the question?"
     s += pando.assistant(pando.select("relevant", ["Yes", "No"]))
 
     forks = s.fork(len(ASPECTS))
@@ -32,3 +41,8 @@ def judge(s: pando.State, question: str, answer: str) -> None:
             s += f"On {aspect}: {f['judgment']}\n"
         s += "Sum these up and give the grade, as JSON."
     s += pando.assistant(pando.gen("grade", regex=GRADE))
+
+
+@pando.function
+def judge_essay(s: pando.State, picture: str | bytes, essay: str) -> None:
+    judge(s, "Write a short essay about this picture.", essay, picture)
