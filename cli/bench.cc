@@ -14,9 +14,10 @@
 namespace pando {
 namespace {
 
-constexpr std::array<std::string_view, 10> kWorkerFlags = {
-    "--model",  "--revision", "--served-name", "--random-weights", "--tp",
-    "--device", "--threads",  "--kv-tokens",   "--kv-dtype",       "--step-tokens"};
+constexpr std::array<std::string_view, 12> kWorkerFlags = {
+    "--model",    "--revision",    "--served-name", "--random-weights",
+    "--tp",       "--device",      "--threads",     "--kv-tokens",
+    "--kv-dtype", "--step-tokens", "--weights",     "--token-gap-seconds"};
 
 class Bench final : public Command {
  public:
@@ -37,6 +38,13 @@ class Bench final : public Command {
          0,
          1e6},
         {"--concurrency", &options_.concurrency, "Requests at once. 0: the default", {}, 0, 4096},
+        {"--text", &options_.text, "For perplexity: a file of text. Default: text from --data"},
+        {"--pictures",
+         &options_.pictures,
+         "For vision: over how many to watch memory. 0: the default",
+         {},
+         0,
+         1e6},
         {"--json", &json_, "Print one JSON object"}};
     for (const std::string_view name : kWorkerFlags)
       flags.push_back(*worker_.Find(std::string(name)));
@@ -50,27 +58,41 @@ class Bench final : public Command {
     bench::Target& target = options_.target;
     auto& model = worker_.Value<std::string>("--model");
     const bool random = worker_.Value<bool>("--random-weights");
+    options_.default_model = model.empty();
+    // Drafts would blur what the others measure. A benchmark that wants them turns them on.
+    worker_.Value<bool>("--no-speculation") = true;
+    // `vision` has a default model of its own, and loads a named one in this process too.
+    const bool finds_model = name_ == "vision" ? !model.empty() : !random && benchmark.uses_model;
+    std::string folder;
     if (!target.server.empty()) {
       RETURN_IF_ERROR(Client::For(target.server, target.api_key).status());
-    } else if (!random && benchmark.uses_model) {
+    } else if (finds_model) {
       // Downloaded here, where its progress shows and is not timed.
       ASSIGN_OR_RETURN(const LocalModel local,
-                       ResolveModel({model, worker_.Value<std::string>("--revision")}));
+                       ResolveModel({model, worker_.Value<std::string>("--revision"),
+                                     random ? ModelParts::kText : ModelParts::kWeights}));
       if (model.empty()) model = local.name;
-      options_.weights_folder = local.folder;
+      folder = local.folder;
+      if (!random) options_.weights_folder = folder;
     }
     target.served_name = worker_.Value<std::string>("--served-name");
     target.worker = worker_.Options();
-    options_.group = {.tp = worker_.Value<int>("--tp"),
+    options_.group = {.model_folder = folder,
+                      .random_weights = random,
+                      .device = worker_.Value<std::string>("--device"),
+                      .tp = worker_.Value<int>("--tp"),
                       .threads = worker_.Value<int>("--threads"),
                       .kv_tokens = worker_.Value<int64_t>("--kv-tokens"),
-                      .kv_dtype = ParseDType(worker_.Value<std::string>("--kv-dtype"))};
+                      .kv_dtype = ParseDType(worker_.Value<std::string>("--kv-dtype")),
+                      .int8_weights = worker_.Value<std::string>("--weights") == "int8"};
+    options_.token_gap_seconds = worker_.Value<double>("--token-gap-seconds");
     options_.find_config = [this] { return FindConfig(); };
 
     ASSIGN_OR_RETURN(bench::Report report, benchmark.run(options_));
     report.settings["repeats"] = std::to_string(options_.repeats);
     if (target.server.empty() && benchmark.uses_model)
-      report.settings["command"] = absl::StrJoin(target.worker.arguments, " ");
+      report.settings.try_emplace("command", absl::StrJoin(target.worker.arguments, " "));
+    if (!target.server.empty()) report.settings["speculation"] = "as the server has it";
     if (random) report.settings["weights"] = "random";
     absl::PrintF("%s", json_ ? ToJson(report) : ToText(report));
     return absl::OkStatus();

@@ -23,4 +23,25 @@ absl::StatusOr<Facts> Describe(const Session& session, Report& report) {
   return facts;
 }
 
+absl::StatusOr<Sides> OpenSides(const Options& options, const std::vector<std::string>& first,
+                                const std::vector<std::string>& second, Report& report) {
+  if (!options.target.server.empty()) {
+    return absl::InvalidArgumentError(report.name +
+                                      " starts a worker for each side, so it cannot take --server");
+  }
+  Sides sides;
+  ASSIGN_OR_RETURN(sides[0], Session::Open(options.target, first));
+  ASSIGN_OR_RETURN(sides[1], Session::Open(options.target, second));
+  RETURN_IF_ERROR(Describe(sides[0], report).status());
+  for (const Session& session : sides) {
+    RETURN_IF_ERROR(session.Generate(ColdCall(64, 4)).status());  // To warm up.
+  }
+  return sides;
+}
+
+std::string PoolFlag(const Options& options, int64_t kv_tokens) {
+  const int64_t chosen = options.group.kv_tokens;
+  return absl::StrCat("--kv-tokens=", chosen > 0 ? chosen : kv_tokens);
+}
+
 }  // namespace pando::bench

@@ -1,9 +1,12 @@
 #ifndef PANDO_TOOLS_BENCH_BENCH_H_
 #define PANDO_TOOLS_BENCH_BENCH_H_
 
+#include <array>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tools/bench/report.h"
@@ -20,9 +23,13 @@ struct Options {
   std::string data;            // The folder of public data sets. Empty: generate prompts.
   std::string weights_folder;  // Empty if they are random, or on a running server.
   int repeats = 0;
-  int requests = 0;  // 0: the benchmark's default, as for the next.
+  bool default_model = false;  // Whether no --model was given.
+  std::string text;            // For `perplexity`: a file.
+  int pictures = 0;            // For `vision`. 0: the default.
+  int requests = 0;            // 0: the benchmark's default, as for the next.
   int concurrency = 0;
-  GroupOptions group;  // Has the worker's tp, threads and KV settings.
+  GroupOptions group;  // Has the worker's device, threads, and settings for weights and KV.
+  double token_gap_seconds = 0;  // The worker's.
   std::function<absl::StatusOr<ModelConfig>()> find_config;
 };
 
@@ -40,6 +47,16 @@ bool Register(const char* name, absl::StatusOr<Report> (*run)(const Options&),
 
 // Notes in the report what the session runs on.
 absl::StatusOr<Facts> Describe(const Session& session, Report& report);
+
+// Two groups that run side by side, each with its own further flags, to be measured in turns.
+using Sides = std::array<Session, 2>;
+absl::StatusOr<Sides> OpenSides(const Options& options, const std::vector<std::string>& first,
+                                const std::vector<std::string>& second, Report& report);
+
+// The flag that gives a worker this pool, unless the user chose one.
+std::string PoolFlag(const Options& options, int64_t kv_tokens);
+
+inline int Or(int chosen, int fallback) { return chosen > 0 ? chosen : fallback; }
 
 }  // namespace pando::bench
 

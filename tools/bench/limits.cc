@@ -1,18 +1,10 @@
-// One stream, against what the hardware can do at best.
-
-#include <numeric>
+// Against what the hardware can do at best: one stream, and many behind one prefix.
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-#include "base/files.h"
-#include "base/host_limits.h"
 #include "base/status_macros.h"
-#include "kernels/cpu/limits.h"
-#include "kernels/cuda/device.h"
 #include "tools/bench/bench.h"
-#include "worker/executor/gpu_plan.h"
-#include "worker/model/checkpoint.h"
-#include "worker/model/weights.h"
+#include "tools/bench/concurrently.h"
+#include "tools/bench/costs.h"
 
 namespace pando::bench {
 namespace {
@@ -23,65 +15,8 @@ constexpr int kDecodeTokens = 128;
 // Small, so that the run touches all of it and the worker's memory can be accounted for.
 constexpr int kKvTokens = 1024;
 
-struct Costs {
-  double weight_bytes = 0;
-  double kv_bytes_per_token = 0;
-  double decode_bytes = 0;  // For each token.
-  double prefill_flops = 0;
-};
-
-// Of one rank among `ranks`.
-absl::StatusOr<Costs> CostsOf(const ModelConfig& config, int ranks, DType weight_type,
-                              DType kv_type) {
-  ASSIGN_OR_RETURN(const Shard shard, ShardOf(config, 0, ranks));
-  const Workload workload = WorkloadOf(config, shard, {.kv_dtype = kv_type});
-  Costs costs = {.kv_bytes_per_token = static_cast<double>(workload.KvBytesPerSlot())};
-  ModelWeights weights;
-  for (const MatrixEntry& entry : ListWeights(config, shard, weights).matrices) {
-    const double size = 1.0 * entry.rows * entry.cols;
-    const double used = size * (entry.stacks.size() > 1 ? config.experts_per_token : 1);
-    const bool is_head = entry.target == (config.tied_embeddings ? &weights.tokens : &weights.head);
-    const bool is_table = entry.target == &weights.tokens || entry.target == &weights.positions;
-    costs.weight_bytes += size * static_cast<double>(entry.stacks.size()) * SizeOf(weight_type);
-    if (is_head || !is_table) costs.decode_bytes += used * SizeOf(weight_type);
-    if (!is_head && !is_table) costs.prefill_flops += 2 * used * kPrefillTokens;
-  }
-  costs.decode_bytes += costs.kv_bytes_per_token * (kDecodePrompt + kDecodeTokens / 2.0);
-  const double attended = kPrefillTokens * (kPrefillTokens + 1) / 2.0;
-  costs.prefill_flops += 4 * attended * workload.layers * workload.query_heads * workload.head_dim;
-  return costs;
-}
-
-// config.json can name another type than the tensors have.
-absl::StatusOr<DType> StoredType(const ModelConfig& config, const std::string& folder) {
-  if (folder.empty()) return config.dtype;
-  ASSIGN_OR_RETURN(const auto checkpoint, OpenSafetensors(folder));
-  ASSIGN_OR_RETURN(const Shard shard, ShardOf(config, 0, 1));
-  ModelWeights weights;
-  return checkpoint->Check(ListWeights(config, shard, weights).matrices.back().stacks[0][0]);
-}
-
-absl::StatusOr<GpuLimits> MeasureCpuLimits(int threads) {
-  cpu::ThreadPool pool(threads);
-  const double flops = cpu::MeasurePeakFlops(pool);
-  ASSIGN_OR_RETURN(const double bandwidth, cpu::MeasureBandwidth(pool));
-  return GpuLimits{bandwidth, flops};
-}
-
-double PeakResidentBytes(const ChildProcess& process) {
-  const std::string status =
-      ReadFile(absl::StrCat("/proc/", process.pid(), "/status")).value_or("");
-  for (std::string_view line : absl::StrSplit(status, '\n')) {
-    if (line.starts_with("VmHWM:")) return 1024 * std::stod(std::string(line.substr(6)));
-  }
-  return 0;
-}
-
-Call ColdCall(int prompt_tokens, int max_tokens) {
-  Call call = {.max_tokens = max_tokens, .salt = FreshSalt()};
-  for (int i = 0; i < prompt_tokens; ++i) call.tokens.push_back(i * 37 % 251);
-  return call;
-}
+constexpr int kPrefixTokens = 4000;
+constexpr int kTokensBehindPrefix = 32;
 
 // A very small model can finish before the stream's first message is sent. Then the prompt's time
 // cannot be left out, and the rate is understated.
@@ -92,49 +27,93 @@ double DecodeRate(const Answer& answer) {
 }
 
 absl::StatusOr<Report> RunLimits(const Options& options) {
-  ASSIGN_OR_RETURN(const ModelConfig config, options.find_config());
-  const GroupOptions& group = options.group;
-  const int64_t kv_tokens = group.kv_tokens > 0 ? group.kv_tokens : kKvTokens;
+  RETURN_IF_ERROR(options.find_config().status());  // Before anything starts.
   ASSIGN_OR_RETURN(const Session session,
-                   Session::Open(options.target, {"--kv-tokens", absl::StrCat(kv_tokens)}));
+                   Session::Open(options.target, {PoolFlag(options, kKvTokens)}));
   Report report = {.name = "limits"};
   ASSIGN_OR_RETURN(const Facts facts, Describe(session, report));
-  // A GPU's limits are one rank's, and a CPU's are those of all ranks' threads.
-  const bool gpu = !facts.device.starts_with("cpu");
-  const DType kv_type =
-      group.kv_dtype.value_or(gpu ? GpuRankDefaults(config, 1, 0).kv_dtype : DType::kF16);
-  ASSIGN_OR_RETURN(const DType stored, StoredType(config, options.weights_folder));
-  ASSIGN_OR_RETURN(const Costs costs,
-                   CostsOf(config, gpu ? group.tp : 1, gpu ? kv_type : stored, kv_type));
-  const int threads = std::max(group.tp, group.threads > 0 ? group.threads : UsableCpus());
+  ASSIGN_OR_RETURN(const Costs costs, CostsOf(options, facts));
+  const double decode_bytes = costs.DecodeBytes(kDecodePrompt + kDecodeTokens / 2.0);
 
   RETURN_IF_ERROR(session.Generate(ColdCall(kPrefillTokens, 4)).status());  // To warm up.
   for (int repeat = 0; repeat < options.repeats; ++repeat) {
-    ASSIGN_OR_RETURN(const GpuLimits limits, gpu ? MeasureGpuLimits() : MeasureCpuLimits(threads));
+    ASSIGN_OR_RETURN(const GpuLimits limits, MeasureLimits(options, facts));
     // At once, since a shared host's bandwidth changes from second to second.
     ASSIGN_OR_RETURN(const Answer decode, session.Generate(ColdCall(kDecodePrompt, kDecodeTokens)));
     ASSIGN_OR_RETURN(const Answer prefill, session.Generate(ColdCall(kPrefillTokens, 1)));
     const double decode_rate = DecodeRate(decode);
+    const double prefill_flops = costs.PrefillFlops(kPrefillTokens) / prefill.first_token_seconds;
     report.Add("bandwidth_gb_per_s", limits.bytes_per_second / 1e9);
     report.Add("peak_gflop_per_s", limits.flops_per_second / 1e9);
     report.Add("decode_tokens_per_s", decode_rate);
-    report.Add("decode_of_bandwidth", decode_rate * costs.decode_bytes / limits.bytes_per_second);
+    report.Add("decode_of_bandwidth", decode_rate * decode_bytes / limits.bytes_per_second);
     report.Add("prefill_tokens_per_s", kPrefillTokens / prefill.first_token_seconds);
-    report.Add("prefill_of_peak",
-               costs.prefill_flops / prefill.first_token_seconds / limits.flops_per_second);
+    report.Add("prefill_of_peak", prefill_flops / limits.flops_per_second);
   }
   if (session.worker() == nullptr) return report;
 
   report.Add("ready_s", session.ready_seconds());
-  report.Add("router_memory_mb", PeakResidentBytes(*session.router()) / 1e6);
-  if (!gpu && group.tp == 1 && kv_tokens == kKvTokens) {
+  report.Add("router_memory_mb", MemoryOf(*session.router(), "VmHWM:") / 1e6);
+  const GroupOptions& group = options.group;
+  if (!IsGpu(facts) && group.tp == 1 && (group.kv_tokens == 0 || group.kv_tokens == kKvTokens)) {
     const double accounted = costs.weight_bytes + costs.kv_bytes_per_token * kKvTokens;
-    report.Add("group_overhead_mb", (PeakResidentBytes(*session.worker()) - accounted) / 1e6);
+    report.Add("group_overhead_mb", (MemoryOf(*session.worker(), "VmHWM:") - accounted) / 1e6);
   }
   return report;
 }
 
-const bool kRegistered = Register("limits", RunLimits, /*default_repeats=*/9);
+// Each stream adds one token to the cached prefix, so all that is timed is decoding. Returns the
+// tokens a second.
+absl::StatusOr<double> DecodeBehind(const Session& session, const Call& prefix,
+                                    std::vector<std::vector<int32_t>>& outputs) {
+  RETURN_IF_ERROR(session.Generate(prefix).status());
+  const int streams = static_cast<int>(outputs.size());
+  const auto decode = [&](int stream) -> absl::Status {
+    Call call = prefix;
+    call.tokens.push_back(stream);
+    call.max_tokens = kTokensBehindPrefix;
+    ASSIGN_OR_RETURN(Answer answer, session.Generate(call));
+    outputs[stream] = std::move(answer.tokens);
+    if (answer.cached_tokens >= kPrefixTokens) return absl::OkStatus();
+    return absl::FailedPreconditionError("the prefix did not stay cached; raise --kv-tokens");
+  };
+  ASSIGN_OR_RETURN(const double seconds, TimeConcurrently(streams, streams, decode));
+  return streams * kTokensBehindPrefix / seconds;
+}
+
+absl::StatusOr<Report> RunSharedPrefix(const Options& options) {
+  const int streams = Or(options.concurrency, 32);
+  Report report = {.name = "shared-prefix",
+                   .settings = {{"streams", absl::StrCat(streams)},
+                                {"prefix_tokens", absl::StrCat(kPrefixTokens)},
+                                {"new_tokens", absl::StrCat(kTokensBehindPrefix)}}};
+  const std::string pool = PoolFlag(options, 2 * (kPrefixTokens + streams * kTokensBehindPrefix));
+  ASSIGN_OR_RETURN(const Sides sides,
+                   OpenSides(options, {pool}, {pool, "--no-shared-prefix-attention"}, report));
+  ASSIGN_OR_RETURN(const Facts facts, sides[0].GetFacts());
+  ASSIGN_OR_RETURN(const Costs costs, CostsOf(options, facts));
+  const double flops = costs.DecodeFlops(kPrefixTokens + (kTokensBehindPrefix + 1) / 2.0);
+  const Call prefix = ColdCall(kPrefixTokens, 0);
+  for (int repeat = 0; repeat < options.repeats; ++repeat) {
+    std::vector<std::vector<int32_t>> shared(streams);
+    std::vector<std::vector<int32_t>> separate(streams);
+    ASSIGN_OR_RETURN(const double rate, DecodeBehind(sides[0], prefix, shared));
+    ASSIGN_OR_RETURN(const double peak, MeasurePeakFlops(options, facts));
+    ASSIGN_OR_RETURN(const double rate_off, DecodeBehind(sides[1], prefix, separate));
+    double same = 0;
+    for (int i = 0; i < streams; ++i) same += shared[i] == separate[i] ? 1 : 0;
+    report.Add("decode_of_peak", rate * flops / peak);
+    report.Add("peak_gflop_per_s", peak / 1e9);
+    report.Add("tokens_per_s", rate);
+    report.Add("tokens_per_s_when_off", rate_off);
+    report.Add("speedup", rate / rate_off);
+    report.Add("same_answers", same / streams);
+  }
+  return report;
+}
+
+const bool kRegistered = Register("limits", RunLimits, /*default_repeats=*/9) &&
+                         Register("shared-prefix", RunSharedPrefix);
 
 }  // namespace
 }  // namespace pando::bench

@@ -141,7 +141,9 @@ def main() -> None:
     port, stop = free_port(), threading.Event()
     clients = [Client(number) for number in range(options.clients)]
     with (
-        running("worker", f"--grpc-port={port}", *options.worker_flags) as worker,
+        running(
+            "worker", f"--grpc-port={port}", "--no-speculation", *options.worker_flags
+        ) as worker,
         running("router", "--grpc-port=0", f"--worker=127.0.0.1:{port}") as router,
         ThreadPoolExecutor(len(clients)) as pool,
     ):

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/files.h"
@@ -15,6 +16,21 @@ namespace {
 
 constexpr int kExamples = 8;
 constexpr const char* kGenerated = "generated, since no --data was given";
+
+// Made-up words would not do for these: a model repeats itself on them.
+constexpr const char* kBuiltIn = "built in, since no --data was given";
+constexpr std::array kPassages = {
+    "The ferry leaves the north quay at seven and calls at three islands before noon. Passengers "
+    "with bicycles should board first, since the lower deck fills quickly in summer. Tickets "
+    "bought on board cost two crowns more than those from the office by the fish market. In fog "
+    "or strong wind the captain may skip the outer island, and its mail then waits until Friday.",
+    "To repot a fig, water it the evening before and choose a pot only a little wider than the old "
+    "one. Loosen the roots with your fingers, cut away any that are black or soft, and set the "
+    "trunk at the same depth as before. Press fresh soil in around it, keep it out of direct sun "
+    "for a week, and do not feed it until new leaves appear at the tips of the branches."};
+constexpr std::array kRequests = {
+    "Describe an evening in a mountain village.", "Why is the sea salty?",
+    "Give advice to someone on the first day of a new job.", "Tell a story about a lost key."};
 
 using TextPair = std::array<std::string, 2>;
 
@@ -93,6 +109,52 @@ absl::StatusOr<Prompts> ChatPrompts(const std::string& data, int count) {
     prompts.conversations.emplace_back(turns.begin(), turns.end());
   }
   return prompts;
+}
+
+absl::StatusOr<Prompts> CopyingPrompts(const std::string& data, int count) {
+  constexpr size_t kFewestBytes = 350;
+  std::vector<TextPair> problems;
+  if (!data.empty()) {
+    ASSIGN_OR_RETURN(problems, ReadPairs(data + "/gsm8k/test.jsonl", {"/question", "/answer"}, 1));
+  }
+  Prompts prompts = {data.empty() ? kBuiltIn : "GSM8K (OpenAI)"};
+  size_t next = 0;
+  for (int i = 0; i < count; ++i) {
+    std::string passage = data.empty() ? kPassages[i % kPassages.size()] : "";
+    while (!data.empty() && passage.size() < kFewestBytes) {
+      absl::StrAppend(&passage, problems[next++ % problems.size()][0], "\n");
+    }
+    prompts.conversations.push_back({absl::StrCat("Draft:\n", absl::StripAsciiWhitespace(passage),
+                                                  "\n\nThe draft, proofread:\n")});
+  }
+  return prompts;
+}
+
+absl::StatusOr<Prompts> OpenPrompts(const std::string& data, int count) {
+  Prompts prompts = {kBuiltIn};
+  if (data.empty()) {
+    for (int i = 0; i < count; ++i)
+      prompts.conversations.push_back({kRequests[i % kRequests.size()]});
+    return prompts;
+  }
+  constexpr int kWritingAndRoles = 20;  // MT-Bench's first two categories.
+  ASSIGN_OR_RETURN(
+      const std::vector<TextPair> chats,
+      ReadPairs(data + "/mt-bench/question.jsonl", {"/turns/0", "/turns/1"}, kWritingAndRoles));
+  prompts.source = "MT-Bench (LMSYS), writing and role play";
+  for (int i = 0; i < count; ++i) prompts.conversations.push_back({chats[i % kWritingAndRoles][0]});
+  return prompts;
+}
+
+absl::StatusOr<std::string> EnglishText(const std::string& data) {
+  ASSIGN_OR_RETURN(const std::vector<TextPair> chats,
+                   ReadPairs(data + "/mt-bench/question.jsonl", {"/turns/0", "/turns/1"}, 1));
+  ASSIGN_OR_RETURN(const std::vector<TextPair> problems,
+                   ReadPairs(data + "/gsm8k/test.jsonl", {"/question", "/answer"}, 1));
+  std::string text;
+  for (const TextPair& chat : chats) absl::StrAppend(&text, chat[0], "\n\n");
+  for (const TextPair& problem : problems) absl::StrAppend(&text, problem[0], "\n\n");
+  return text;
 }
 
 }  // namespace pando::bench

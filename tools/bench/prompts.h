@@ -22,6 +22,15 @@ absl::StatusOr<Prompts> FewShotPrompts(const std::string& data, int count);
 // Two turns each, spread evenly over the categories.
 absl::StatusOr<Prompts> ChatPrompts(const std::string& data, int count);
 
+// One turn each: a passage, and a cue to write it again.
+absl::StatusOr<Prompts> CopyingPrompts(const std::string& data, int count);
+
+// One turn each: a short request whose answer is not in it.
+absl::StatusOr<Prompts> OpenPrompts(const std::string& data, int count);
+
+// Paragraphs of English that people wrote: MT-Bench's first turns, and then GSM8K's questions.
+absl::StatusOr<std::string> EnglishText(const std::string& data);
+
 }  // namespace pando::bench
 
 #endif  // PANDO_TOOLS_BENCH_PROMPTS_H_

@@ -6,6 +6,7 @@
 
 #include "absl/random/random.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/status_macros.h"
@@ -30,6 +31,7 @@ void AddMessages(const Call& call, auto& request) {
     message.set_role(role);
     message.set_content(content);
   }
+  if (!call.picture.empty()) request.mutable_messages(0)->add_media()->set_data(call.picture);
 }
 
 absl::StatusOr<std::vector<int32_t>> CallTokenize(const Session& session,
@@ -111,6 +113,7 @@ absl::StatusOr<Answer> Session::Generate(const Call& call) const {
   request.mutable_sampling()->set_max_tokens(call.max_tokens);
   request.mutable_sampling()->set_temperature(0);
   request.mutable_sampling()->set_ignore_eos(true);
+  if (call.prompt_logprobs) request.mutable_sampling()->set_prompt_logprobs_from(1);
   if (!call.json_schema.empty()) {
     request.mutable_sampling()->set_json_schema(call.json_schema);
     request.mutable_sampling()->set_forced_text(call.forced_text);
@@ -132,6 +135,14 @@ absl::StatusOr<Answer> Session::Generate(const Call& call) const {
       answer.text += choice.text();
       answer.tokens.insert(answer.tokens.end(), choice.token_ids().begin(),
                            choice.token_ids().end());
+    }
+    for (const v1::TokenLogprob& entry : response.prompt_logprobs()) {
+      answer.prompt_logprobs.push_back(entry.logprob());
+    }
+    if (call.on_tokens && !response.choices().empty() && !call.on_tokens()) {
+      context.TryCancel();
+      stream->Finish();
+      return answer;
     }
     answer.prompt_tokens = response.usage().prompt_tokens();
     answer.cached_tokens = response.usage().cached_tokens();
@@ -176,5 +187,20 @@ absl::StatusOr<Facts> Session::GetFacts() const {
 }
 
 std::string FreshSalt() { return absl::StrCat("bench-", absl::Uniform<uint64_t>(absl::BitGen())); }
+
+Call ColdCall(int prompt_tokens, int max_tokens) {
+  Call call = {.max_tokens = max_tokens, .salt = FreshSalt()};
+  for (int i = 0; i < prompt_tokens; ++i) call.tokens.push_back(i * 37 % 251);
+  return call;
+}
+
+double MemoryOf(const ChildProcess& process, std::string_view field) {
+  const std::string status =
+      ReadFile(absl::StrCat("/proc/", process.pid(), "/status")).value_or("");
+  for (std::string_view line : absl::StrSplit(status, '\n')) {
+    if (line.starts_with(field)) return 1024 * std::stod(std::string(line.substr(field.size())));
+  }
+  return 0;
+}
 
 }  // namespace pando::bench

@@ -2,8 +2,10 @@
 #define PANDO_TOOLS_BENCH_SESSION_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -33,11 +35,16 @@ struct Call {
   std::string salt;
   std::string json_schema;
   bool forced_text = true;
+  std::string picture;  // A file, which stands at the start of the first message.
+  bool prompt_logprobs = false;
+  // Runs when tokens arrive. If it gives false, the call ends with those that it has.
+  std::function<bool()> on_tokens;
 };
 
 struct Answer {
   std::string text;
   std::vector<int32_t> tokens;
+  std::vector<float> prompt_logprobs;  // From the second token on.
   int prompt_tokens = 0;
   int cached_tokens = 0;
   double first_token_seconds = 0;
@@ -91,6 +98,12 @@ class Session {
 
 // A cache salt that no earlier request has had.
 std::string FreshSalt();
+
+// With a fresh salt, and made-up tokens that any model has.
+Call ColdCall(int prompt_tokens, int max_tokens);
+
+// A line of /proc/PID/status, such as "VmRSS:", in bytes.
+double MemoryOf(const ChildProcess& process, std::string_view field);
 
 }  // namespace pando::bench
 

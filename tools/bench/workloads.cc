@@ -136,8 +136,6 @@ absl::StatusOr<Report> CompareWithNoCache(const Options& options, const Workload
   return report;
 }
 
-int Or(int chosen, int fallback) { return chosen > 0 ? chosen : fallback; }
-
 absl::StatusOr<Report> RunFewShot(const Options& options) {
   ASSIGN_OR_RETURN(Prompts prompts, FewShotPrompts(options.data, Or(options.requests, 32)));
   return CompareWithNoCache(
