@@ -6,7 +6,7 @@ import signal
 import sys
 
 # Modules here. Each has add_arguments(parser), and run(arguments), which gives a Report.
-_COMPARISONS = {"engines": "engines.command", "grammar": "grammar"}
+_COMPARISONS = {"engines": "engines.command", "grammar": "grammar", "vision": "vision"}
 
 
 def main() -> None:

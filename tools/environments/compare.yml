@@ -6,11 +6,13 @@ dependencies:
   - anthropic
   - jsonschema
   - openai
+  - pillow
   - pip
   - psutil
   - pytorch-cpu
   - sentencepiece
   - tiktoken
+  - torchvision
   - transformers
   - pip:
       - apache-tvm-ffi
