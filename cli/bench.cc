@@ -91,7 +91,7 @@ class Bench final : public Command {
     ASSIGN_OR_RETURN(bench::Report report, benchmark.run(options_));
     report.settings["repeats"] = std::to_string(options_.repeats);
     if (target.server.empty() && benchmark.uses_model)
-      report.settings.try_emplace("command", absl::StrJoin(target.worker.arguments, " "));
+      report.settings["command"] = absl::StrJoin(target.worker.arguments, " ");
     if (!target.server.empty()) report.settings["speculation"] = "as the server has it";
     if (random) report.settings["weights"] = "random";
     absl::PrintF("%s", json_ ? ToJson(report) : ToText(report));

@@ -27,7 +27,7 @@ def to_content(value: object, kind: str, source: str) -> str | bytes:
     if isinstance(value, str):
         return str(value)
     if isinstance(value, os.PathLike):
-        return os.path.abspath(value)
+        return str(Path(value).absolute())
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
     pillow = sys.modules.get("PIL.Image")

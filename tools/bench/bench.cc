@@ -1,6 +1,7 @@
 #include "tools/bench/bench.h"
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 
 namespace pando::bench {
@@ -29,6 +30,8 @@ absl::StatusOr<Sides> OpenSides(const Options& options, const std::vector<std::s
     return absl::InvalidArgumentError(report.name +
                                       " starts a worker for each side, so it cannot take --server");
   }
+  report.settings["one_side_adds"] = absl::StrJoin(first, " ");
+  report.settings["other_side_adds"] = absl::StrJoin(second, " ");
   Sides sides;
   ASSIGN_OR_RETURN(sides[0], Session::Open(options.target, first));
   ASSIGN_OR_RETURN(sides[1], Session::Open(options.target, second));

@@ -77,7 +77,6 @@ class Transformers:
         chat = [{"role": "user", "content": parts}]
         return str(self._processor.apply_chat_template(chat, add_generation_prompt=True))
 
-    @torch.inference_mode()
     def answer(self, file: bytes, prompts: Sequence[str], new_tokens: int, batch: int) -> Any:
         """Log-probabilities, as [prompt][step][token], along its own greedy answers."""
         picture = Image.open(io.BytesIO(file)).convert("RGB")
@@ -87,11 +86,12 @@ class Transformers:
             inputs = self._processor(
                 text=texts, images=[picture] * len(texts), padding=True, return_tensors="pt"
             )
-            output = self._model.generate(
-                **inputs.to(self.dtype),
-                max_new_tokens=new_tokens,
-                output_logits=True,
-                return_dict_in_generate=True,
-            )
+            with torch.inference_mode():
+                output = self._model.generate(
+                    **inputs.to(self.dtype),
+                    max_new_tokens=new_tokens,
+                    output_logits=True,
+                    return_dict_in_generate=True,
+                )
             answers.append(torch.stack(output.logits, dim=1))
         return torch.cat(answers).float().log_softmax(-1)
