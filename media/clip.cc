@@ -1,6 +1,5 @@
 #include "media/clip.h"
 
-#include <bit>
 #include <map>
 #include <set>
 #include <string>
@@ -12,8 +11,8 @@
 #include "absl/strings/strip.h"
 #include "base/format.h"
 #include "base/status_macros.h"
-#include "media/byte_order.h"
 #include "media/codec.h"
+#include "media/container.h"
 #include "media/ffmpeg.h"
 #include "media/limits.h"
 #include "media/picture.h"
@@ -23,39 +22,6 @@ namespace {
 
 constexpr int kMaxClipFrames = 20'000;
 constexpr size_t kMissing = std::string_view::npos;
-
-// ffmpeg would give the frames before the cut, as if they were the whole clip.
-bool IsTruncatedMp4(std::string_view file) {
-  while (file.size() >= 16) {
-    uint64_t size = BigEndian(file.substr(0, 4));
-    if (size == 1) size = BigEndian(file.substr(8, 8));
-    if (size < 8) return false;  // The box lasts as long as the file.
-    const std::string_view type = file.substr(4, 4);
-    if (size > file.size()) return type == "mdat" || type == "moov" || type == "moof";
-    file.remove_prefix(size);
-  }
-  return false;
-}
-
-// The file is a heading and a segment. Each has an id of four bytes, and then a size whose leading
-// zeros tell its length. A recorder that cannot seek writes all ones, for "unknown".
-bool IsTruncatedMatroska(std::string_view file) {
-  for (int element = 0; element < 2; ++element) {
-    if (file.size() < 13) return true;
-    const int length = std::countl_zero(static_cast<uint8_t>(file[4])) + 1;
-    const uint64_t unknown = (uint64_t{1} << 7 * length) - 1;
-    const uint64_t size = BigEndian(file.substr(4, length)) & unknown;
-    if (size == unknown) return false;
-    if (size > file.size() - 4 - length) return true;
-    file.remove_prefix(4 + length + size);
-  }
-  return false;
-}
-
-bool IsTruncatedAvi(std::string_view file) {
-  const uint64_t size = LittleEndian(file.substr(4, 4));
-  return size != UINT32_MAX && size + 8 > file.size();
-}
 
 const char* Demuxer(FileFormat format) {
   if (format == FileFormat::kMp4) return "mov";
@@ -141,11 +107,7 @@ absl::StatusOr<std::map<int, std::vector<uint8_t>>> ExtractFrames(Ffmpeg& ffmpeg
 
 absl::StatusOr<FileFormat> CheckClip(std::string_view file) {
   ASSIGN_OR_RETURN(const FileFormat format, IdentifyFile(file, Media::Kind::kVideo));
-  if ((format == FileFormat::kMp4 && IsTruncatedMp4(file)) ||
-      (format == FileFormat::kMatroska && IsTruncatedMatroska(file)) ||
-      (format == FileFormat::kAvi && IsTruncatedAvi(file))) {
-    return TruncatedFile(FormatName(format));
-  }
+  if (IsTruncatedClip(file, format)) return TruncatedFile(FormatName(format));
   return format;
 }
 

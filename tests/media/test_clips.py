@@ -97,10 +97,17 @@ def test_frames_that_change_size_are_still_taken_evenly(video_probe, rewrite):
 
 @pytest.mark.parametrize(
     ("suffix", "options"),
-    [("mp4", ()), ("mp4", ("-movflags", "faststart")), ("mkv", ()), ("avi", ())],
+    [
+        ("mp4", H264),
+        ("mp4", (*H264, "-movflags", "faststart")),
+        ("mkv", H264),
+        ("mkv", (*H264, "-live", 1)),
+        ("avi", H264),
+        ("gif", ()),
+    ],
 )
 def test_a_truncated_clip_is_refused_without_ffmpeg(probe, suffix, options):
-    clip = encode_clip(FRAMES, suffix, (*H264, *options))
+    clip = encode_clip(FRAMES, suffix, options)
     for length in (len(clip) // 2, len(clip) - 20):
         with pytest.raises(RefusedError, match=r"INVALID_ARGUMENT: .* file is truncated"):
             probe.frames(clip[:length])
@@ -129,7 +136,9 @@ def test_refusals_name_the_cause(video_probe):
 
 def test_damaged_clips_give_frames_or_a_refusal(video_probe):
     seeded = random.Random(0)
-    clips = [encode_clip(FRAMES[:4, :16, :16], suffix, H264) for suffix in ("mp4", "mkv")]
+    frames = FRAMES[:4, :16, :16]
+    clips = [encode_clip(frames, suffix, H264) for suffix in ("mp4", "mkv", "avi")]
+    clips.append(encode_clip(frames, "gif", ()))
     outcomes = set()
     for _ in range(20):
         clip = bytearray(seeded.choice(clips))

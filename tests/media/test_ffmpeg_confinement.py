@@ -11,7 +11,7 @@ import psutil
 import pytest
 from media_probe import Probe, RefusedError
 
-CLIP = b"GIF89a"
+CLIP = b"GIF89a" + bytes(7)
 BASH = Path(shutil.which("bash")).resolve()
 ENDLESS = "while :; do :; done"
 
