@@ -27,7 +27,7 @@
 namespace pando {
 namespace {
 
-constexpr int kCpuStepTokens = 512;
+constexpr int kCpuStepTokens = 256;
 constexpr int kCpuSamples = 64;
 // A small model's default pool stops here. Its slots' bookkeeping would outweigh their use.
 constexpr int64_t kCpuKvTokens = 1 << 18;
