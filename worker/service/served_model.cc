@@ -7,6 +7,7 @@
 #include "absl/random/random.h"
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
+#include "base/json.h"
 #include "base/prefix_hash.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
@@ -58,10 +59,23 @@ absl::StatusOr<ProcessorFiles> ReadProcessorFiles(const ModelSource& source, boo
   return files;
 }
 
+// For a config.json that has no other file beside it.
+absl::Status AddUsualProcessor(int tile_size, ProcessorFiles& files) {
+  ASSIGN_OR_RETURN(const Json config, ParseJson(files.begin()->second));
+  files["preprocessor_config.json"] =
+      DumpJson({{"size", tile_size},
+                {"crop_size", tile_size},
+                {"image_grid_pinpoints", config.value("image_grid_pinpoints", Json())}});
+  return absl::OkStatus();
+}
+
 absl::Status LoadProcessor(const ModelSource& source, bool random_weights, ServedModel& model) {
   ASSIGN_OR_RETURN(model.processor_files, ReadProcessorFiles(source, random_weights));
-  ASSIGN_OR_RETURN(model.processor, Processor::Parse(model.processor_files));
   const int side = model.group.tower->tile_size;
+  if (random_weights && model.processor_files.size() == 1) {
+    RETURN_IF_ERROR(AddUsualProcessor(side, model.processor_files));
+  }
+  ASSIGN_OR_RETURN(model.processor, Processor::Parse(model.processor_files));
   if (model.processor != nullptr && model.processor->tile_size() == side) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("preprocessor_config.json does not make the tiles of ", side,
