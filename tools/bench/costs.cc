@@ -4,6 +4,7 @@
 
 #include "base/host_limits.h"
 #include "base/status_macros.h"
+#include "kernels/cpu/int8_matrix.h"
 #include "kernels/cpu/limits.h"
 #include "worker/executor/gpu_plan.h"
 #include "worker/model/checkpoint.h"
@@ -12,8 +13,8 @@
 namespace pando::bench {
 namespace {
 
-// A block of about 128 weights shares an f32 scale.
-constexpr double kInt8Bytes = 1 + 4.0 / 128;
+// At least, since a block of weights shares an f32 scale.
+constexpr double kInt8Bytes = 1 + 4.0 / cpu::Int8Matrix::kMaxBlockCols;
 
 // config.json can name another type than the tensors have.
 absl::StatusOr<DType> StoredType(const ModelConfig& config, const std::string& folder) {
@@ -41,7 +42,8 @@ absl::StatusOr<Costs> CostsOf(const Options& options, const Facts& facts) {
   const Workload workload = WorkloadOf(config, shard, {.kv_dtype = kv_type});
   Costs costs = {
       .kv_bytes_per_token = static_cast<double>(workload.KvBytesPerSlot()),
-      .attention_flops = 4.0 * workload.layers * workload.query_heads * workload.head_dim};
+      .attention_flops = 4.0 * workload.layers * workload.query_heads * workload.head_dim,
+      .prompt_share = gpu ? 1 : 1 - 1.0 / workload.layers};
   ModelWeights weights;
   for (const MatrixEntry& entry :
        ListWeights(config, shard, weights, group.int8_weights).matrices) {

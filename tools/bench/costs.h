@@ -13,7 +13,7 @@ namespace pando::bench {
 struct Costs {
   // For a cold prompt: the layers' matmuls and causal attention.
   double PrefillFlops(double tokens) const {
-    return tokens * (layer_flops + attention_flops * (tokens + 1) / 2);
+    return prompt_share * tokens * (layer_flops + attention_flops * (tokens + 1) / 2);
   }
   // For one new token behind `context` tokens.
   double DecodeFlops(double context) const {
@@ -27,6 +27,7 @@ struct Costs {
   double layer_flops = 0;
   double head_flops = 0;
   double attention_flops = 0;  // For each pair of a query and a key.
+  double prompt_share = 1;     // Of the layers. A CPU runs little of the last one on a prompt.
 };
 
 inline bool IsGpu(const Facts& facts) { return !facts.device.starts_with("cpu"); }

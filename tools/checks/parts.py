@@ -74,8 +74,13 @@ def models(tally: Tally) -> None:
 
 def serving(tally: Tally) -> None:
     """workers, routers, the APIs, the commands and the examples"""
-    folders = ["tests/worker", "tests/router", "tests/cli", "tests/bench"]
+    folders = ["tests/worker", "tests/router", "tests/cli", "tests/bench", "tests/compare"]
     _pytest(tally, "test", *folders, programs=("//examples:client",))
+
+
+def vision(tally: Tally) -> None:
+    """pictures and clips: against Pillow and transformers, in every API, and in the cache"""
+    _pytest(tally, "test", "tests/media", "tests/vision", programs=("//tests/media:media_probe",))
 
 
 def grammar(tally: Tally) -> None:
@@ -136,6 +141,7 @@ _ON_ONE_CORE: list[_Part] = [
     text,
     models,
     serving,
+    vision,
     grammar,
     dialects,
     fleet,

@@ -72,11 +72,11 @@ void Decoder::Forward(const StepShape& shape) {
     backend_.AddAndNorm(delta, delta_bias, residual, layer.attention_norm, x);
     backend_.Matmul(x, *layer.qkv.weights, layer.qkv.bias, rows(kQkv));
     backend_.RotateAndStore(i, layer.query_norm, layer.key_norm, rows(kQkv));
+    // The rest of the last layer serves only the logits.
+    const bool last = i == config_.layers - 1;
+    if (last && shape.logit_rows == 0) return;
     backend_.Attend(i, config_.windowed[i], rows(kQkv), rows(kHeads));
-    if (i == config_.layers - 1) {
-      if (shape.logit_rows == 0) return;
-      count = residual.rows = x.rows = backend_.KeepLogitRows(rows(kHeads), residual);
-    }
+    if (last) count = residual.rows = x.rows = backend_.KeepLogitRows(rows(kHeads), residual);
     Project(rows(kHeads), layer.attention_output, shard_.attention_leaves, x);
 
     backend_.AddAndNorm(x, layer.attention_output.bias, residual, layer.mlp_norm, x);

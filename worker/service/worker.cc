@@ -1,5 +1,7 @@
 #include "worker/service/worker.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
@@ -199,6 +201,7 @@ absl::Status RunWorker(const WorkerOptions& options) {
 
   ASSIGN_OR_RETURN(ServedModel model, LoadServedModel(options.model));
   serving = std::make_unique<Serving>(std::move(model), options);
+  malloc_trim(0);  // Loading takes more memory than it keeps.
   CatchStopSignals();
   rpcs->Open(serving->model, serving->store, serving->constraints, serving->encoder.get());
   transfers->Open(serving->store, serving->encoder.get(), serving->model.group.vocabulary_size);
