@@ -50,7 +50,7 @@ def test_family_gives_the_same_bits(family, checkpoint, serve):
     assert_exact(serve, checkpoint(family), prompt, others)
 
 
-@pytest.mark.parametrize("family", ["llama", "mixtral", "gpt2"])
+@pytest.mark.parametrize("family", ["llama3", "mixtral", "gpt2"])
 def test_int8_weights_give_the_same_bits(family, checkpoint, serve):
     others = families.random_prompts(17, seed=1)
     prompt = others.pop(4)
@@ -66,10 +66,10 @@ def test_int8_weights_give_the_same_bits(family, checkpoint, serve):
 def test_streams_behind_one_prefix_get_the_bits_that_they_get_alone(checkpoint, serve):
     prefix = max(families.random_prompts(17, seed=1), key=len)
     assert len(prefix) > 128
-    prompts = [prefix[: len(prefix) - 30 * (i % 3)] + [10 + i] for i in range(12)]
-    with serve(checkpoint("llama"), "--no-shared-prefix-attention") as generate:
+    prompts = [[*prefix[: len(prefix) - 30 * (i % 3)], 10 + i] for i in range(12)]
+    with serve(checkpoint("llama3"), "--no-shared-prefix-attention") as generate:
         expected = [bits(generate([prompt], **SAMPLING)[0]) for prompt in prompts]
-    with serve(checkpoint("llama"), "--threads", 2) as generate:
+    with serve(checkpoint("llama3"), "--threads", 2) as generate:
         assert [bits(answer) for answer in generate(prompts, **SAMPLING)] == expected
 
 
