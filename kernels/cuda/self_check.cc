@@ -178,7 +178,9 @@ class Trial {
     const int width = workload_.query_heads * workload_.head_dim;
     // Large queries make a few keys count, so that a wrong one shows.
     const Rows qkv = Random(step.shape.rows, width + cache.cols, 6);
-    for (int windowed = 0; windowed <= (workload_.window > 0 ? 1 : 0); ++windowed) {
+    // The cascade's sequences are longer than the window, so under it they would share nothing.
+    const bool has_window = workload_.window > 0 && path_ != &FastPaths::cascade;
+    for (int windowed = 0; windowed <= (has_window ? 1 : 0); ++windowed) {
       Compare(step.shape.rows, width, operations_.dtype, [&](Rows out) {
         operations_.Attend(step,
                            operations_.AttentionOn(qkv.data, cache.data, windowed == 1, out.data));
