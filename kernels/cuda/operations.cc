@@ -9,6 +9,20 @@ namespace {
 
 float ScaleFor(int head_dim) { return 1 / std::sqrt(static_cast<float>(head_dim)); }
 
+Curve CurveOf(Activation activation) {
+  switch (activation) {
+    case Activation::kGatedSilu:
+      return Curve::kGatedSilu;
+    case Activation::kGeluTanh:
+      return Curve::kGeluTanh;
+    case Activation::kGeluErf:
+      return Curve::kGeluErf;
+    case Activation::kQuickGelu:
+      break;
+  }
+  return Curve::kQuickGelu;
+}
+
 }  // namespace
 
 FastPaths FastPathsFor(const Workload& workload) {
@@ -70,7 +84,7 @@ void Operations::Activate(Activation activation, Rows in, Rows out) const {
                           .wide = fast.rowwise,
                           .rows = out.rows,
                           .cols = out.cols,
-                          .activation = activation,
+                          .curve = CurveOf(activation),
                           .in = in.data,
                           .out = out.data});
 }

@@ -5,7 +5,6 @@
 
 #include "kernels/cuda/ops/library_calls.h"
 #include "kernels/dtype.h"
-#include "kernels/operands.h"
 #include "kernels/step.h"
 
 // Our own kernels. Each call queues work on the stream, which keeps any error. A binary links
@@ -50,11 +49,14 @@ struct NormArgs {
 };
 void AddAndNorm(Stream& stream, const NormArgs& args);
 
+// As Activation, whose header would cost nvcc all of Abseil.
+enum class Curve : uint8_t { kGatedSilu, kGeluTanh, kGeluErf, kQuickGelu };
+
 struct ActivateArgs {
   DType dtype;
   bool wide;
   int rows, cols;  // Of `out`.
-  Activation activation;
+  Curve curve;
   const void* in;
   void* out;
 };

@@ -76,11 +76,11 @@ __global__ void __launch_bounds__(kMaxThreads) NormKernel(const NormArgs args) {
   }
 }
 
-__device__ float Gelu(Activation kind, float x) {
+__device__ float Gelu(Curve kind, float x) {
   constexpr float kRootOfHalf = 0.7071067812F;
   constexpr float kRootOfTwoOverPi = 0.7978845608F;
-  if (kind == Activation::kQuickGelu) return x / (1 + expf(-1.702F * x));
-  if (kind == Activation::kGeluErf) return 0.5F * x * (1 + erff(kRootOfHalf * x));
+  if (kind == Curve::kQuickGelu) return x / (1 + expf(-1.702F * x));
+  if (kind == Curve::kGeluErf) return 0.5F * x * (1 + erff(kRootOfHalf * x));
   return 0.5F * x * (1 + tanhf(kRootOfTwoOverPi * (x + 0.044715F * x * x * x)));
 }
 
@@ -89,7 +89,7 @@ __global__ void ActivateKernel(const ActivateArgs args) {
   const int vectors = args.cols / V::kSize;
   const int at = VectorIndex();
   if (at >= vectors) return;
-  const bool gated = args.activation == Activation::kGatedSilu;
+  const bool gated = args.curve == Curve::kGatedSilu;
   const V* in = RowOf<V>(args.in, blockIdx.x, gated ? 2 * vectors : vectors);
   V value = in[at];
   if (gated) {
@@ -99,7 +99,7 @@ __global__ void ActivateKernel(const ActivateArgs args) {
     }
   } else {
     PANDO_UNROLL_8
-    for (int i = 0; i < V::kSize; ++i) value.Set(i, Gelu(args.activation, value.Get(i)));
+    for (int i = 0; i < V::kSize; ++i) value.Set(i, Gelu(args.curve, value.Get(i)));
   }
   RowOf<V>(args.out, blockIdx.x, vectors)[at] = value;
 }
