@@ -208,7 +208,7 @@ Sampler::Candidate Sampler::LastKept(const SampleRequest& request, int tokens, d
     for (; from != to; ++from) sum += weights_[from->token];
     return sum;
   };
-  if (has_top_k && request.top_k < end - begin) {
+  if (has_top_k && request.top_k <= end - begin) {
     std::nth_element(begin, begin + request.top_k, end);
     end = begin + request.top_k;
     total = weight_of(begin, end);

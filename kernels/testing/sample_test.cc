@@ -84,6 +84,7 @@ TEST_P(BackendSuite, DrawsInProportionFromWhatTheFiltersKeep) {
       {{.temperature = 2, .top_k = 2}, 2},
       {{.temperature = 1, .top_p = 0.7F}, 3},
       {{.temperature = 1, .top_k = 3, .top_p = 0.7F}, 2},
+      {{.temperature = 1, .top_k = 2, .top_p = 0.6F}, 1},
       {{.temperature = 1, .top_p = 0}, 1},
       {{.temperature = 1, .min_p = 0.2F}, 4},
       {{.temperature = 1, .min_p = 1}, 1},
