@@ -36,7 +36,8 @@ def test_limits_counts_the_models_bytes_and_arithmetic(tiny):
     report = bench("limits", *tiny())
     f = report["figures"]
     flops = f["prefill_of_peak"] * f["peak_gflop_per_s"] * 1e9 / f["prefill_tokens_per_s"]
-    assert flops == pytest.approx(2 * LAYERS + PAIR_FLOPS * (512 + 1) / 2)
+    # The second of its two layers is skipped for all but the prompt's last token.
+    assert flops == pytest.approx((2 * LAYERS + PAIR_FLOPS * (512 + 1) / 2) / 2)
     read = f["decode_of_bandwidth"] * f["bandwidth_gb_per_s"] * 1e9 / f["decode_tokens_per_s"]
     assert read == pytest.approx(4 * (LAYERS + HEAD) + (16 + 128 / 2) * KV_BYTES)
     assert report["settings"]["weights"] == "random"
@@ -45,7 +46,7 @@ def test_limits_counts_the_models_bytes_and_arithmetic(tiny):
 def test_limits_counts_the_scales_of_int8_weights(tiny):
     f = bench("limits", *tiny(), "--weights", "int8")["figures"]
     read = f["decode_of_bandwidth"] * f["bandwidth_gb_per_s"] * 1e9 / f["decode_tokens_per_s"]
-    assert read == pytest.approx((LAYERS + HEAD) * (1 + 4 / 128) + (16 + 128 / 2) * KV_BYTES)
+    assert read == pytest.approx((LAYERS + HEAD) * (1 + 4 / 192) + (16 + 128 / 2) * KV_BYTES)
 
 
 def test_shared_prefix_counts_attention(tiny):

@@ -117,11 +117,11 @@ struct TokenCost {
 absl::StatusOr<TokenCost> TimeBurst(const Session& session, int requests, const std::string& salt,
                                     int round) {
   const auto settled = [&session]() -> absl::StatusOr<Facts> {
-    // A group's totals reach the router a little late.
+    // A group's totals reach the router with its next heartbeat.
     ASSIGN_OR_RETURN(Facts facts, session.GetFacts());
     for (double earlier = -1; facts.step_seconds != earlier;) {
       earlier = facts.step_seconds;
-      absl::SleepFor(absl::Milliseconds(150));
+      absl::SleepFor(absl::Milliseconds(300));
       ASSIGN_OR_RETURN(facts, session.GetFacts());
     }
     return facts;
