@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 
 import anthropic
@@ -12,6 +13,8 @@ import pytest
 from PIL import Image
 from vision import checkpoints, clients
 from vision.clients import data_url, encoded, image_part, png, user
+
+from media import pictures
 
 QUESTION = "What is this?"
 PROMPT = f"<start>user\n<image>\n{QUESTION}<end>\n<start>assistant\n"
@@ -46,17 +49,18 @@ def front(folder, stubs):
         yield router
 
 
+def greedy(reference, inputs):
+    settings = {"max_new_tokens": TOKENS, "do_sample": False, "eos_token_id": None}
+    ids = reference.model.generate(**inputs, **settings)[0, -TOKENS:].tolist()
+    return ids, reference.processor.tokenizer.decode(ids, skip_special_tokens=True)
+
+
 @pytest.fixture(scope="module")
 def sample(reference):
     """A file, the length of PROMPT with it, and transformers' greedy answer as ids and as text."""
     picture = checkpoints.draw_picture(1, 200, 90)
     inputs = reference.inputs(PROMPT, [picture])
-    size = inputs["input_ids"].shape[1]
-    ids = reference.model.generate(
-        **inputs, max_new_tokens=TOKENS, do_sample=False, eos_token_id=None
-    )[0, size:].tolist()
-    text = reference.processor.tokenizer.decode(ids, skip_special_tokens=True)
-    return checkpoints.file_bytes(picture), size, ids, text
+    return checkpoints.file_bytes(picture), inputs["input_ids"].shape[1], *greedy(reference, inputs)
 
 
 def chat(router, *parts, **options):
@@ -164,11 +168,11 @@ def test_grpc(front, sample, reference):
 
 
 def test_a_second_question_finds_its_picture(front):
-    pictures = [image_part(png(seed, 170, 170)) for seed in range(10, 16)]
-    first = [chat(front, picture, "One?") for picture in pictures]
+    parts = [image_part(png(seed, 170, 170)) for seed in range(10, 16)]
+    first = [chat(front, picture, "One?") for picture in parts]
     before = len(".user\n")
     assert all(each.parse().usage.prompt_tokens_details.cached_tokens <= before for each in first)
-    for picture, earlier in zip(pictures, first, strict=True):
+    for picture, earlier in zip(parts, first, strict=True):
         size = earlier.parse().usage.prompt_tokens
         shared = size - len("One?.\n.assistant\n")
         foreseen = front.post("/v1/cache/explain", {"messages": [user(picture, "Two?")]}).json()
@@ -219,6 +223,30 @@ def test_generate_shows_a_file(front, sample, tmp_path):
     missing = terminal(front, "generate", "--image", tmp_path / "missing", QUESTION)
     assert (missing.returncode, "missing" in missing.stderr) == (1, True)
     assert "has a clip" in terminal(front, "generate", "--video", path, QUESTION).stderr
+
+
+def test_a_clip_through_each_way_in(checkpoint, tmp_path):
+    folder = checkpoint("llava_next_video")
+    frames = pictures.draw_frames()
+    (path := tmp_path / "clip.mp4").write_bytes(file := pictures.encode_clip(frames))
+    reference = checkpoints.Reference(folder)
+    prompt = PROMPT.replace("<image>", "<video>")
+    ids, text = greedy(reference, reference.inputs(prompt, clips=[pictures.sampled(frames, 3)]))
+
+    env = {"PATH": f"{os.environ['PATH']}:{pictures.ffmpeg().parent}"}
+    with harness.cluster(
+        ["--model", folder, "--served-name", "eyes", "--threads", 1], env=env
+    ) as router:
+        answer = chat(router, clients.video_part(file, frames=3), QUESTION).parse()
+        assert answer.choices[0].message.content == text
+        body = {
+            "text": prompt,
+            "video_data": {"url": encoded(file), "frames": 3},
+            "sampling_params": GREEDY | {"max_new_tokens": TOKENS},
+        }
+        assert router.post("/generate", body).json()["output_ids"] == ids
+        result = terminal(router, "generate", "--json", "--video", path, "--frames", 3, QUESTION)
+        assert json.loads(result.stdout)["choices"][0]["token_ids"] == ids
 
 
 def test_a_batch_names_its_files(front, sample, tmp_path):

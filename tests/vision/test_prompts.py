@@ -105,8 +105,9 @@ def front(folder, stubs):
         yield router
 
 
-def opened(*files):
-    return [Image.open(io.BytesIO(file)) for file in files]
+def raw_ids(processor, text, *files):
+    pictures = [Image.open(io.BytesIO(file)) for file in files]
+    return processor(text=text, images=pictures or None, return_tensors="pt").input_ids[0].tolist()
 
 
 def expected_ids(processor, name, messages, **options):
@@ -118,8 +119,8 @@ def expected_ids(processor, name, messages, **options):
                 part.update(type="video", video=np.stack(FRAMES))
     options = options or {"add_generation_prompt": True}
     return processor.apply_chat_template(
-        messages, chat_template=TEMPLATES[name], tokenize=True, **options
-    )[0]
+        messages, chat_template=TEMPLATES[name], tokenize=True, return_tensors="pt", **options
+    )[0].tolist()
 
 
 def files_of(run):
@@ -171,8 +172,7 @@ def test_files_follow_their_placeholders(front):
 
 def test_a_template_for_strings_gets_placeholders_in_the_text(front, processor):
     run = front.send("strings", messages=[user("Is", image_part(WIDE), "that", "one")])
-    expected = processor(text="USER: Is<image>\nthatone|ASSISTANT:", images=opened(WIDE))
-    assert list(run.prompt) == expected["input_ids"][0]
+    assert list(run.prompt) == raw_ids(processor, "USER: Is<image>\nthatone|ASSISTANT:", WIDE)
 
 
 @pytest.mark.parametrize(
@@ -219,7 +219,7 @@ def test_raw_prompts_of_a_batch_have_their_own_pictures(front, processor):
     runs = front.send("in place", "/generate", text=texts, image_data=data)
     for run, text, own in zip(runs, texts, files, strict=True):
         assert files_of(run) == own
-        assert list(run.prompt) == processor(text=text, images=opened(*own) or None)["input_ids"][0]
+        assert list(run.prompt) == raw_ids(processor, text, *own)
 
     shared = front.send("in place", "/generate", text=["<image>a", "b<image>"], image_data=data[2])
     assert [files_of(run) for run in shared] == [[SMALL], [SMALL]]
@@ -277,10 +277,7 @@ def test_candidates_are_scored_after_the_pictures_tokens(front, processor):
     request = pb.ScoreRequest(
         model="in place", prompt="<image> is", media=[{"data": WIDE}], candidates=[" that"]
     )
-    alone, joined = (
-        processor(text=text, images=opened(WIDE))["input_ids"][0]
-        for text in ("<image> is", "<image> is that")
-    )
+    alone, joined = (raw_ids(processor, text, WIDE) for text in ("<image> is", "<image> is that"))
     with clients.inference(front) as stub:
         stub.Score(request)
         run = front.groups["in place"].runs[-1][0]

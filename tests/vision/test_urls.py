@@ -66,10 +66,8 @@ def no_proxy():
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, stubs):
-    folder = tmp_path_factory.mktemp("urls")
-    checkpoints.write_checkpoint("llava", folder)
-    return folder
+def folder(checkpoint, stubs):
+    return checkpoint("llava")
 
 
 @pytest.fixture
@@ -132,7 +130,7 @@ def test_every_api_fetches(front, site):
             lambda: front.post("/generate", {"text": "<image>", "image_data": url}),
             lambda: stub.Generate(pb.GenerateRequest(**raw)),
         ):
-            show(front)
+            assert show(front, clients.png(2)).ok
             call()
             assert front.files() == [PICTURE]
         assert stub.Tokenize(pb.TokenizeRequest(**raw)).tokens == [checkpoints.IMAGE_TOKEN] * 36
