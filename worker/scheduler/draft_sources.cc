@@ -9,7 +9,7 @@ namespace pando {
 namespace {
 
 // A short key finds more, and a long one finds the right place among many.
-constexpr std::array kKeyLengths = {2, 5};
+constexpr std::array kKeyLengths = {1, 2, 5};
 constexpr int kMaxIndexedTokens = 1 << 16;
 constexpr int kPlacesPerToken = 4;
 // A match this long is followed without a look for a better one.

@@ -79,6 +79,23 @@ TEST_P(PicturesTest, OthersGoOnWhileManyWaitForFewPlaces) {
   for (const Client& client : rig.clients) EXPECT_EQ(client.end, absl::OkStatus());
 }
 
+TEST_P(PicturesTest, ClipsThatWaitKeepNoPictureInTheQueue) {
+  Rig rig(Options());
+  rig.vision.stalled = true;
+  for (const char* prompt : {"a1", "b2", "c3", "d4", "e5"}) {
+    RequestSpec clip = rig.AskAbout(prompt, 1);
+    clip.placeholders = {FakeVision::kPlaceholder + 1};
+    rig.Submit(clip);
+  }
+  const Client& picture = rig.Submit(rig.AskAbout("f8", 1));
+  while (rig.Step()) {
+  }
+  EXPECT_TRUE(picture.cached);
+  EXPECT_GT(rig.scheduler.Stats().waiting_requests, 0);
+  rig.vision.stalled = false;
+  rig.Run();
+}
+
 TEST_P(PicturesTest, TowerAndLongPromptsShareSteps) {
   Rig rig(Options(/*max_rows=*/8));
   const Client& picture = rig.Submit(rig.AskAbout("1a", 1));

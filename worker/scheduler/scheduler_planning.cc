@@ -16,9 +16,29 @@ constexpr int kMaxPassedOver = 64;
 // Enough to keep the tower busy. More sequences that wait for it would only hold seats and slots.
 constexpr int kMaxAwaitedPictures = 4;
 
-bool NeedsPicture(const RequestSpec& spec, int cached) {
-  return !spec.media.empty() &&
-         TokensOfKeys(cached, spec.media) < spec.media.back().offset + spec.media.back().tokens;
+// The index of the first picture that goes on past so many rows.
+ptrdiff_t FirstUncomputed(const RequestSpec& spec, int rows) {
+  const auto end_of = [](const MediaSpan& span) { return span.offset + span.tokens; };
+  return std::ranges::upper_bound(spec.media, rows, {}, end_of) - spec.media.begin();
+}
+
+// Whether the sequence waits for something of the kind that this placeholder stands for.
+bool Awaits(const Sequence& sequence, int32_t placeholder) {
+  if (!sequence.picture.waits()) return false;
+  const RequestSpec& spec = sequence.request->spec;
+  return spec.placeholders[FirstUncomputed(spec, sequence.computed_rows())] == placeholder;
+}
+
+// Whether `most` of `others` wait for a kind that the request needs after its `cached` keys.
+// Pictures and clips count apart, because a clip can take a minute to decode.
+bool MustQueueForTower(const Request& request, int cached, int most,
+                       std::span<Sequence* const> others) {
+  const std::vector<int32_t>& kinds = request.spec.placeholders;
+  const auto first = kinds.begin() + FirstUncomputed(request.spec, request.RowsOf(cached));
+  return std::any_of(first, kinds.end(), [&](int32_t kind) {
+    return std::ranges::count_if(
+               others, [&](const Sequence* other) { return Awaits(*other, kind); }) >= most;
+  });
 }
 
 // Whether any of `others` is computing the `count` tokens after the sequence's `cached` ones.
@@ -127,7 +147,7 @@ void Scheduler::Admit() {
   waiting_.Refresh();
 
   const size_t continuing = prefilling_.size();
-  const int max_awaited = std::clamp(max_running / 2, 1, kMaxAwaitedPictures);
+  const int max_awaited = std::clamp(max_running / 4, 1, kMaxAwaitedPictures);
   int passed_over = 0;
   for (auto next = waiting_.begin(); next != waiting_.end() && has_room();) {
     Sequence& sequence = **next++;
@@ -138,7 +158,7 @@ void Scheduler::Admit() {
     if (AreComing(sequence, cached.device.tokens, 1, std::span(prefilling_).first(continuing)) ||
         AreComing(sequence, cached.device.tokens, kTokensWorthWaitingFor, prefilling_) ||
         IsModuleComing(sequence, prefilling_) ||
-        (NeedsPicture(request.spec, cached.tokens()) && AwaitedPictures() >= max_awaited)) {
+        MustQueueForTower(request, cached.tokens(), max_awaited, prefilling_)) {
       if (++passed_over == kMaxPassedOver) return;
       continue;
     }
