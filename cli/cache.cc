@@ -52,6 +52,7 @@ class Cache final : public Command {
     if (!IsValidUtf8(absl::StrCat(model_, " ", request_id_, " ", system_, " ", cache_salt_))) {
       return UsageError("a flag's value is not valid UTF-8");
     }
+    RETURN_IF_ERROR(media_.CheckFrames());
     ASSIGN_OR_RETURN(const Client client, Client::For(server_, api_key_));
     if (action_ == "explain") return Explain(client);
     if (words_.size() != 1 || words_[0].empty()) {

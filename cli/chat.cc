@@ -6,7 +6,6 @@
 #include <cstdio>
 #include <iostream>
 #include <iterator>
-#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -14,6 +13,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
 #include "cli/command.h"
@@ -74,7 +74,7 @@ class Chat final : public Command {
       } else if (!line.empty()) {
         const absl::Status status = line.starts_with("/image ") || line.starts_with("/video ")
                                         ? Show(line, unsent)
-                                        : Answer(client, line, std::exchange(unsent, {}), chat);
+                                        : Answer(client, line, unsent, chat);
         if (status.ok()) continue;
         if (!interactive_) return status;
         PrintError(status);
@@ -104,19 +104,26 @@ class Chat final : public Command {
     return absl::OkStatus();
   }
 
-  // Adds the question and its answer to `chat`, or on failure neither.
+  // Adds the question and its answer to `chat`, or on failure neither. Its files stay in `unsent`
+  // if another try could succeed.
   absl::Status Answer(const Client& client, const std::string& question,
-                      std::span<const v1::Media> media, v1::GenerateRequest& chat) const {
+                      std::vector<v1::Media>& unsent, v1::GenerateRequest& chat) const {
     if (!IsValidUtf8(question)) return absl::InvalidArgumentError("the line is not valid UTF-8");
     v1::GenerateRequest request = chat;
     AddMessage("user", question, request);
-    AttachMedia(media, request);
+    AttachMedia(unsent, request);
     interrupted = false;
     // Only once, so that a second Ctrl-C ends a wait for a silent server.
     if (interactive_) OnInterrupt([](int /*number*/) { interrupted = true; }, SA_RESETHAND);
     const absl::StatusOr<std::string> answer =
         PrintAnswer(client, request, settings_.Timeout(), [] { return interrupted.load(); });
+    if (absl::IsInvalidArgument(answer.status()) && !unsent.empty()) {
+      unsent.clear();
+      return absl::InvalidArgumentError(
+          absl::StrCat(answer.status().message(), "; the line and its files were dropped"));
+    }
     RETURN_IF_ERROR(answer.status());
+    unsent.clear();
     AddMessage("assistant", *answer, request);
     chat = std::move(request);
     return absl::OkStatus();

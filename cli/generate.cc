@@ -42,6 +42,7 @@ class Generate final : public Command {
       batch_.timeout = settings_.Timeout();
       return RunBatch(client, request, batch_);
     }
+    RETURN_IF_ERROR(media_.CheckFrames());
     ASSIGN_OR_RETURN(const std::string prompt, ReadPrompt(words_, "--input"));
     if (chat_) {
       AddMessage("user", prompt, request);

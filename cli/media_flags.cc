@@ -52,6 +52,10 @@ std::vector<Flag> MediaFlags::Flags() {
       {"--frames", &frames, "How many frames to take of each --video. 0: the server's default"}};
 }
 
+absl::Status MediaFlags::CheckFrames() const {
+  return frames == 0 || !videos.empty() ? absl::OkStatus() : UsageError("--frames needs --video");
+}
+
 absl::StatusOr<std::vector<v1::Media>> MediaFlags::Load(const std::string& folder) const {
   std::vector<v1::Media> all;
   int64_t room = kMaxGrpcMessageBytes;

@@ -16,6 +16,9 @@ struct MediaFlags {
   std::vector<Flag> Flags();
   bool empty() const { return images.empty() && videos.empty(); }
 
+  // For where no other clip can be named: a UsageError for --frames without --video.
+  absl::Status CheckFrames() const;
+
   // Reads the files. A relative path starts from `folder`, or else from the working directory.
   absl::StatusOr<std::vector<v1::Media>> Load(const std::string& folder = "") const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "base/format.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
@@ -29,16 +30,24 @@ TokenizerSpec ByteTokenizerSpec() {
   return spec;
 }
 
-void MakePlaceholder(std::optional<int32_t> id, std::string_view spelling, TokenizerSpec& spec) {
-  if (!id) return;
-  auto token = std::ranges::find(spec.added_tokens, *id, &AddedToken::id);
-  if (token == spec.added_tokens.end()) {
-    token = spec.added_tokens.insert(token, {*id, std::string(spelling)});
-    if (*id >= std::ssize(spec.token_bytes)) spec.token_bytes.resize(*id + 1);
-    spec.token_bytes[*id] = spelling;
+absl::Status MakePlaceholder(std::optional<int32_t> id, std::string_view spelling,
+                             TokenizerSpec& spec) {
+  if (!id) return absl::OkStatus();
+  if (std::ranges::count(spec.start_tokens, *id) + std::ranges::count(spec.end_tokens, *id) > 0) {
+    return absl::InvalidArgumentError(absl::StrCat("config.json gives ", spelling, " the id ", *id,
+                                                   ", which the tokenizer adds to every text"));
   }
-  token->special = true;
+  std::vector<AddedToken>& added = spec.added_tokens;
+  // Where a checkpoint's tokenizer and config.json disagree on the id, the model knows the latter.
+  auto token = std::ranges::find(added, spelling, &AddedToken::text);
+  if (token == added.end()) token = std::ranges::find(added, *id, &AddedToken::id);
+  if (token == added.end()) token = added.insert(token, {.text = std::string(spelling)});
+  token->id = *id;
+  if (*id >= std::ssize(spec.token_bytes)) spec.token_bytes.resize(*id + 1);
+  spec.token_bytes[*id] = token->text;
+  for (AddedToken& each : added) each.special |= each.id == *id;
   if (*id < std::ssize(spec.bpe.vocabulary)) spec.bpe.vocabulary[*id] = "";
+  return absl::OkStatus();
 }
 
 TracedString Prepend(std::string_view prefix, const TracedString& text) {
@@ -219,8 +228,8 @@ absl::StatusOr<std::shared_ptr<const Tokenizer>> Tokenizer::Create(const TextFil
   ASSIGN_OR_RETURN(TokenizerSpec spec, files.tokenizer.empty()
                                            ? absl::StatusOr<TokenizerSpec>(ByteTokenizerSpec())
                                            : ReadTokenizerSpec(files));
-  MakePlaceholder(files.placeholders.image, "<image>", spec);
-  MakePlaceholder(files.placeholders.video, "<video>", spec);
+  RETURN_IF_ERROR(MakePlaceholder(files.placeholders.image, "<image>", spec));
+  RETURN_IF_ERROR(MakePlaceholder(files.placeholders.video, "<video>", spec));
   auto parts = std::make_unique<Parts>(std::move(spec));
   for (const SplitRule& rule : parts->spec.splits) {
     absl::StatusOr<Splitter> splitter = Splitter::Create(rule);

@@ -32,7 +32,9 @@ TracedString WithMedia(const TracedString& text, const ChatMessage& message, int
                        const ContentForm& form, Origins& origins) {
   TracedString content;
   size_t done = 0;
-  auto next_break = form.parts ? message.breaks.begin() : message.breaks.end();
+  // Some templates write only the first part of any message but a user's.
+  const bool keeps_apart = form.parts && message.role == "user";
+  auto next_break = keeps_apart ? message.breaks.begin() : message.breaks.end();
   const auto append_up_to = [&](size_t end) {
     for (; next_break != message.breaks.end() && *next_break < end; ++next_break) {
       if (*next_break <= done) continue;

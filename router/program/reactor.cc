@@ -37,8 +37,9 @@ class Reactor : public grpc::ServerWriteReactor<v1::RunProgramResponse>,
 
   absl::Status Admit(const v1::RunProgramRequest& request) {
     RETURN_IF_ERROR(relay_.keys().Authenticate(origin_.api_key).status());
-    ASSIGN_OR_RETURN(hold_, relay_.Hold());
-    return relay_.Post(request.ByteSizeLong(), [self = self_, &request] {
+    const size_t bytes = request.ByteSizeLong();
+    ASSIGN_OR_RETURN(hold_, relay_.Hold(bytes));
+    return relay_.Post(bytes, [self = self_, &request] {
       if (const absl::Status status = self->Read(request); !status.ok()) {
         self->Finish(ToGrpcStatus(status));
       }

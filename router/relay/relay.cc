@@ -17,6 +17,10 @@ namespace {
 // Requests below this size are bounded by their number alone.
 constexpr size_t kSmallBytes = 64 << 10;
 
+absl::Status Charge(size_t bytes, ByteBudget::Share& share) {
+  return bytes < kSmallBytes ? absl::OkStatus() : share.Grow(static_cast<int64_t>(bytes));
+}
+
 absl::Status ShuttingDown() { return absl::UnavailableError("the router is shutting down"); }
 
 absl::Status Full(int limit) {
@@ -54,8 +58,8 @@ std::function<void()> Relay::Start(Call call) {
         running_.erase(ended);
       });
   absl::Status admission = caller.status();
-  // The calls of one piece of work share their bytes.
-  if (admission.ok() && bytes >= kSmallBytes && !continues) admission = share->Grow(bytes);
+  // The calls of one piece of work share the bytes of its hold.
+  if (admission.ok() && !continues) admission = Charge(bytes, *share);
   if (admission.ok()) {
     const absl::MutexLock lock(mutex_);
     admission = Admit(bytes, continues);
@@ -79,12 +83,14 @@ std::function<void()> Relay::Start(Call call) {
   };
 }
 
-absl::StatusOr<std::shared_ptr<void>> Relay::Hold() {
+absl::StatusOr<std::shared_ptr<void>> Relay::Hold(size_t bytes) {
+  auto share = std::make_shared<ByteBudget::Share>(budget_);
+  RETURN_IF_ERROR(Charge(bytes, *share));
   const absl::MutexLock lock(mutex_);
   if (closed_) return ShuttingDown();
   if (holds_ >= max_requests_) return Full(max_requests_);
   ++holds_;
-  return std::shared_ptr<void>(this, [this](void*) {
+  return std::shared_ptr<void>(this, [this, share = std::move(share)](void*) {
     const absl::MutexLock lock(mutex_);
     --holds_;
   });
@@ -93,7 +99,7 @@ absl::StatusOr<std::shared_ptr<void>> Relay::Hold() {
 absl::Status Relay::StartErrand(const std::string& api_key, size_t bytes,
                                 std::function<void(const Errand&)> work) {
   ASSIGN_OR_RETURN(Caller caller, keys_.Authenticate(api_key));
-  ASSIGN_OR_RETURN(std::shared_ptr<void> hold, Hold());
+  ASSIGN_OR_RETURN(std::shared_ptr<void> hold, Hold(bytes));
   // `hold` outlives the call, since releasing it takes the lock that Post holds.
   return Post(bytes,
               std::bind_front(std::move(work), Errand{api_key, std::move(caller.tenant), hold}));
@@ -109,7 +115,7 @@ absl::Status Relay::Post(size_t bytes, std::function<void()> work) {
 void Relay::FetchMedia(const std::string& model, std::vector<Media*> media,
                        std::function<bool()> cancelled, std::function<void(absl::Status)> done) {
   if (std::ranges::count(media, nullptr, &Media::bytes) == 0) return done(absl::OkStatus());
-  absl::StatusOr<std::shared_ptr<void>> hold = Hold();
+  absl::StatusOr<std::shared_ptr<void>> hold = Hold(0);
   if (!hold.ok()) return done(hold.status());
   fetcher_.Fetch(model, std::move(media), std::move(cancelled),
                  [hold = *std::move(hold), done = std::move(done)](const absl::Status& status) {
@@ -122,9 +128,11 @@ void Relay::Tokenize(Request request, std::function<bool()> cancelled,
   if (const absl::Status size = ValidateSize(request); !size.ok()) return done(size);
   const auto text = TextOf(request.model);
   if (!text.ok()) return done(text.status());
+  const auto share = std::make_shared<ByteBudget::Share>(budget_);
+  if (const absl::Status room = Charge(MediaBytes(request), *share); !room.ok()) return done(room);
   const auto kept = std::make_shared<Request>(std::move(request));
   FetchMedia(kept->model, MediaOf(*kept), std::move(cancelled),
-             [kept, text = *text, done = std::move(done)](const absl::Status& status) {
+             [kept, share, text = *text, done = std::move(done)](const absl::Status& status) {
                status.ok() ? done(text->Tokenize(*kept)) : done(status);
              });
 }

@@ -49,8 +49,9 @@ class Relay {
   // run.
   std::function<void()> Start(Call call);
 
-  // For work that makes several calls. While the result lives, the relay is not idle.
-  absl::StatusOr<std::shared_ptr<void>> Hold();
+  // For work that makes several calls. While the result lives, the relay is not idle, and
+  // `bytes` count as in flight.
+  absl::StatusOr<std::shared_ptr<void>> Hold(size_t bytes);
 
   // Checks the key, and has `work` run on the pool. An error means that it will not.
   absl::Status StartErrand(const std::string& api_key, size_t bytes,

@@ -6,6 +6,7 @@ import os
 import re
 
 import anthropic
+import grpc
 import harness
 import numpy as np
 import openai
@@ -223,6 +224,29 @@ def test_generate_shows_a_file(front, sample, tmp_path):
     missing = terminal(front, "generate", "--image", tmp_path / "missing", QUESTION)
     assert (missing.returncode, "missing" in missing.stderr) == (1, True)
     assert "has a clip" in terminal(front, "generate", "--video", path, QUESTION).stderr
+
+
+@pytest.mark.parametrize("command", [["generate"], ["cache", "explain"]])
+def test_frames_needs_a_clip(front, command):
+    result = harness.pando(*command, "--server", front.address, "--frames", 2, QUESTION)
+    assert (result.returncode, "--frames needs --video" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("code", "kept"), [("INTERNAL", 1), ("INVALID_ARGUMENT", 0)])
+def test_chat_keeps_a_picture_for_another_try(checkpoint, stubs, tmp_path, code, kept):
+    from router.scripted_group import routed
+
+    group = clients.stand_in(checkpoint("llava"))
+    group.refuse(grpc.StatusCode[code])
+    (path := tmp_path / "picture").write_bytes(png(1))
+    keyboard, line = os.openpty()
+    with routed(group) as router:
+        os.write(keyboard, b"One\nTwo\n/exit\n")
+        result = terminal(router, "chat", "--image", path, stdin=line)
+    os.close(keyboard)
+    os.close(line)
+    assert [len(run[0].media) for run in group.runs] == [1, kept]
+    assert ("files were dropped" in result.stderr) == (not kept)
 
 
 def test_a_clip_through_each_way_in(checkpoint, tmp_path):

@@ -42,6 +42,7 @@ TEMPLATES = {
     "own start": "{{ bos_token }}" + template(PICTURES + CLIPS + TEXTS),
     "counted": template(COUNTED + CLIPS + TEXTS),
     "backwards": template(TEXTS + each("image", "<image>", " | list | reverse")),
+    "first part": template("{{ m.content[0].text }}"),
     "drops": template(TEXTS),
     "repeats": template(PICTURES + TEXTS + PICTURES),
     "invents": "<image>" + template(PICTURES + TEXTS),
@@ -159,6 +160,31 @@ def test_a_final_message_with_a_picture_is_continued(front, processor):
     assert list(run.prompt) == expected_ids(
         processor, "pictures first", messages, continue_final_message=True
     )
+
+
+@pytest.mark.parametrize("role", ["system", "assistant"])
+def test_a_template_that_writes_one_part_loses_no_text(front, processor, role):
+    messages = [user("Is", "that") | {"role": role}, user("one")]
+    assert "Isthat" in processor.tokenizer.decode(
+        front.send("first part", messages=messages).prompt
+    )
+
+
+@pytest.mark.parametrize("taken", [False, True])
+def test_the_configs_id_wins_over_the_tokenizers(folder, processor, stubs, taken):
+    from router.scripted_group import routed
+
+    group = clients.stand_in(folder)
+    config = json.loads((folder / "config.json").read_text())
+    token = processor.video_token_id if taken else 500
+    config |= {"image_token_index": token, "video_token_index": 501}
+    group.description.processor_files["config.json"] = json.dumps(config).encode()
+    messages = [user("<image> is", image_part(SMALL))]
+    with routed(group) as router:
+        assert router.post(CHATS, {"messages": messages}).ok
+    run = group.runs[0][0]
+    assert list(run.prompt).count(token) == run.media[0].tokens
+    assert processor.image_token_id not in run.prompt
 
 
 def test_files_follow_their_placeholders(front):
@@ -312,7 +338,8 @@ def test_bad_grpc_media(front, media, words):
     assert caught.value.code() == grpc.StatusCode.INVALID_ARGUMENT
 
 
-def test_large_requests_hold_bounded_memory(folder, stubs):
+@pytest.mark.parametrize("as_program", [False, True])
+def test_large_requests_hold_bounded_memory(folder, stubs, as_program):
     from pando.v1 import inference_pb2 as pb
     from router.scripted_group import routed
 
@@ -321,11 +348,21 @@ def test_large_requests_hold_bounded_memory(folder, stubs):
     large = SMALL + bytes(2 << 20)
     body = json.dumps({"messages": [user(image_part(large))]})
     with routed(group, flags=["--max-flight-mib", 1]) as router, clients.inference(router) as stub:
-        held = stub.GenerateStream(pb.GenerateRequest(prompt="<image>", media=[{"data": large}]))
-        next(held)
-        refused = router.post(CHATS, data=body)
-        assert refused.status_code == 429
-        assert "--max-flight-mib" in refused.text
+        if as_program:
+            nodes = [
+                {"id": 1, "show": {"media": {"data": large}}},
+                {"id": 2, "after": 1, "gen": {"name": "answer"}},
+            ]
+            held = stub.RunProgram(pb.RunProgramRequest(program={"version": 2, "nodes": nodes}))
+        else:
+            held = stub.GenerateStream(
+                pb.GenerateRequest(prompt="<image>", media=[{"data": large}])
+            )
+        harness.wait_until(lambda: group.runs)
+        for path in (CHATS, "/tokenize", "/v1/cache/explain"):
+            refused = router.post(path, data=body)
+            assert refused.status_code == 429
+            assert "--max-flight-mib" in refused.text
         small = stub.GenerateStream(pb.GenerateRequest(prompt="x"))
         assert next(small).choices[0].text == "a"
         group.proceed.set()
