@@ -76,7 +76,7 @@ def test_a_failed_call_names_its_line(run, front):
     ("edit", "words"),
     [
         (lambda r: setattr(r.program.nodes[3], "after", 4), "cycle"),
-        (lambda r: setattr(r.program, "version", 2), "version is 2"),
+        (lambda r: setattr(r.program, "version", 3), "version is 3"),
         (lambda r: r.program.nodes[2].append.parts.add(variable=9), "unknown variable"),
         (lambda r: r.program.nodes[2].append.parts.add(), "node 3: a part must be"),
         (lambda r: r.program.nodes[3].gen.sampling.MergeFromString(b"\xf8\x07\x01"), "number 127"),
