@@ -18,6 +18,7 @@ from vision.picture_support import (
     request,
     total,
 )
+from worker.worker_client import WorkerClient, tokens
 
 
 def corrupt(kind):
@@ -61,19 +62,40 @@ def test_no_score_is_sent_before_a_corrupt_picture(empty, start):
         assert "picture or clip 2" in refusal(stub.GenerateStream(scored, timeout=120))
 
 
+def placed(router, file):
+    """A PlacedMedia for the start of a prompt. The router's one group has seen no other picture."""
+    ask(router, "<image>", file)
+    with connect(router.workers[0], "transfer", "Transfer") as stub:
+        (piece,) = stub.ReadPictures(messages("transfer").ReadPicturesRequest())
+    return {"offset": 0, "tokens": piece.tokens, "digest": piece.digest, "media": {"data": file}}
+
+
+def test_a_request_that_loses_its_kv_midway_decodes_its_picture_again(serving):
+    with cluster(serving("llava")) as router:
+        client = WorkerClient(router.workers[0])
+        fields = {"media": [placed(router, picture(1))]}
+        sampling = {"max_tokens": 1000, "n": 8, "logprobs": 20}
+        prompt = [IMAGE_TOKEN] * 36 + [1, 2]
+        expected = tokens(client.run(prompt, fields=fields, max_tokens=1000))
+        generated = client.generated()
+        with expect(router, decoded_pictures=1):
+            unread = client.run(prompt, fields=fields, **sampling)
+            wait_until(lambda: client.generated() > generated and client.requests() == (0, 1))
+            assert router.post("/flush_cache").ok
+            responses = list(unread)
+    assert [tokens(responses, index) for index in range(8)] == [expected] * 8
+
+
 def test_a_group_checks_what_it_is_told_of_a_picture(serving, tiny):
-    def run(server, **placed):
+    def run(server, **shown):
         with connect(server, "worker", "Worker") as stub:
             model = stub.Describe(messages("worker").DescribeRequest())
             fields = {"prompt": [IMAGE_TOKEN] * 80, "fingerprint": model.fingerprint}
-            return refusal(stub.Run(messages("worker").RunRequest(**fields, **placed)))
+            return refusal(stub.Run(messages("worker").RunRequest(**fields, **shown)))
 
     with cluster(serving("llava")) as router:
         (worker,) = router.workers
-        ask(router, "<image>", picture(1))
-        with connect(worker, "transfer", "Transfer") as stub:
-            (piece,) = stub.ReadPictures(messages("transfer").ReadPicturesRequest())
-        good = {"offset": 0, "tokens": 36, "digest": piece.digest, "media": {"data": picture(1)}}
+        good = placed(router, picture(1))
         for change, message in [
             ({"media": {"data": picture(2)}}, "not that of its file"),
             ({"media": {"url": "data:,"}}, "only a file's bytes"),

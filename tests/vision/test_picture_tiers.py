@@ -192,19 +192,29 @@ def test_a_picture_may_come_in_pieces_but_must_add_up(empty, cold):
         assert ask(empty, QUESTION, picture(1)).bits == cold(QUESTION, picture(1))
 
 
+def read_records(file):
+    """A record is a 32-bit size, so many bytes and a 64-bit checksum. An empty one is the last."""
+    rest = file.read_bytes()[12:]
+    while size := int.from_bytes(rest[:4], "little"):
+        yield messages("transfer").CacheRecord.FromString(rest[4 : 4 + size])
+        rest = rest[4 + size + 8 :]
+
+
 def test_the_second_version_of_the_format_still_opens(stubs):
-    """Where the arithmetic is still the sample's, this also holds the digest and the tower."""
-    prompt, file = [1, 2, 3, 300, 4, 5], (SAMPLES / "picture.png").read_bytes()
-    with cluster(
-        ["--model", SAMPLES / "config.json", "--random-weights", "--threads", 1]
-    ) as router:
-        expected = [ask(router, tokens, file).bits for tokens in (prompt, prompt[1:])]
-        (origin, *_) = take_records(router)
-        same = origin.origin.arithmetic.encode() in (SAMPLES / "saved-v2.kv").read_bytes()
-        loaded = cache(router, "load", SAMPLES / "saved-v2.kv")
-        assert loaded["copied_tokens"] + loaded["computed_tokens"] + loaded["skipped_tokens"] == 25
-        assert (loaded["copied_pictures"], loaded["skipped_pictures"]) == (same, not same)
-        with expect(router, decoded_pictures=0 if same else 1):
-            answers = [ask(router, tokens, file) for tokens in (prompt, prompt[1:])]
-        assert [answer.bits for answer in answers] == expected
-        assert answers[0].cached == (13 if same else 3)
+    """Its picture must keep its digest, and under the sample's arithmetic its bits."""
+    sample, file = SAMPLES / "saved-v2.kv", (SAMPLES / "picture.png").read_bytes()
+    prompts = [[1, 2, 3, 300, 4, 5], [2, 300, 4]]  # The first is in the sample.
+    records = list(read_records(sample))
+    with cluster(["--model", SAMPLES, "--random-weights", "--threads", 1]) as router:
+        expected = [ask(router, tokens, file).bits for tokens in prompts]
+        arithmetic = take_records(router)[0].origin.arithmetic
+        same = records[0].origin.arithmetic == arithmetic
+        loaded = cache(router, "load", sample)
+        assert (loaded["copied_tokens"], loaded["copied_pictures"]) == ((25, 1) if same else (0, 0))
+        assert [ask(router, tokens, file).bits for tokens in prompts] == expected
+
+        assert router.post("/flush_cache").ok
+        records[0].origin.arithmetic = arithmetic
+        load(router, records)
+        with expect(router, decoded_pictures=0, encoder_cache_hits=1):
+            assert [ask(router, tokens, file).cached for tokens in prompts] == [13, 0]
