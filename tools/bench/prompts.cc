@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/files.h"
 #include "base/json.h"
@@ -124,8 +125,12 @@ absl::StatusOr<Prompts> CopyingPrompts(const std::string& data, int count) {
     while (!data.empty() && passage.size() < kFewestBytes) {
       absl::StrAppend(&passage, problems[next++ % problems.size()][0], "\n");
     }
+    // Without its first words, a small model sometimes answers the passage instead.
+    const std::vector<std::string> words = absl::StrSplit(passage, ' ');
+    const std::string start =
+        absl::StrJoin(words.begin(), words.begin() + std::min<int>(3, std::ssize(words)), " ");
     prompts.conversations.push_back({absl::StrCat("Draft:\n", absl::StripAsciiWhitespace(passage),
-                                                  "\n\nThe draft, proofread:\n")});
+                                                  "\n\nThe draft, proofread:\n", start)});
   }
   return prompts;
 }
