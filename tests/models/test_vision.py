@@ -170,7 +170,8 @@ def test_a_config_alone_runs_with_random_weights(vision_checkpoint, answer, tmp_
     [question] = questions = PICTURE_QUESTIONS[:1]
     [response] = answer(tmp_path, questions, "--random-weights")
     inputs = checkpoints.Reference(original).inputs(question.prompt, question.pictures)
-    assert response.usage.prompt_tokens == inputs["input_ids"].numel()
+    # The stand-in for a missing tokenizer adds a start token.
+    assert response.usage.prompt_tokens == 1 + inputs["input_ids"].numel()
     assert len(response.choices[0].token_ids) == OUTPUT_TOKENS
 
 
