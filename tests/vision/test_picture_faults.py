@@ -70,6 +70,10 @@ def placed(router, file):
     return {"offset": 0, "tokens": piece.tokens, "digest": piece.digest, "media": {"data": file}}
 
 
+def holds_no_kv(router):
+    return total(router, "kv_tokens", state="free") == total(router, "kv_tokens")
+
+
 def test_a_request_that_loses_its_kv_midway_decodes_its_picture_again(serving):
     with cluster(serving("llava")) as router:
         client = WorkerClient(router.workers[0])
@@ -80,8 +84,9 @@ def test_a_request_that_loses_its_kv_midway_decodes_its_picture_again(serving):
         generated = client.generated()
         with expect(router, decoded_pictures=1):
             unread = client.run(prompt, fields=fields, **sampling)
-            wait_until(lambda: client.generated() > generated and client.requests() == (0, 1))
-            assert router.post("/flush_cache").ok
+            wait_until(lambda: client.generated() > generated)
+            # Nobody reads, so it is paused, and then holds no slots.
+            wait_until(lambda: router.post("/flush_cache").ok and holds_no_kv(router))
             responses = list(unread)
     assert [tokens(responses, index) for index in range(8)] == [expected] * 8
 

@@ -17,7 +17,7 @@ struct Encoder::Job {
   const Picture picture;
   const int64_t bytes;  // Of its tiles and its embeddings.
   int claims = 0;
-  bool has_room = false;  // It counts in `work_bytes_`.
+  bool has_room = false;  // It counts in its lane's `work_bytes`.
   std::atomic<bool> cancelled = false;
   std::unique_ptr<Encoding> encoding;
   absl::StatusOr<Embeddings> result = Embeddings();  // Null until it is ready.
@@ -102,7 +102,7 @@ std::unique_ptr<PictureRows> Encoder::Claim(const Picture& picture, int index) {
     const int64_t values = int64_t{picture.key.tokens} * hidden();
     job.reset(new Job{.picture = picture,
                       .bytes = 3 * side * side * picture.tiles + values * int64_t{sizeof(float)}});
-    if (cached == nullptr) to_decode_.push_back(job);
+    if (cached == nullptr) LaneOf(*job).to_decode.push_back(job);
     job->result = std::move(cached);
   }
   ++job->claims;
@@ -113,26 +113,40 @@ void Encoder::Release(const std::shared_ptr<Job>& job) {
   const absl::MutexLock lock(mutex_);
   if (--job->claims > 0) return;
   job->cancelled = true;
-  if (job->has_room) work_bytes_ -= job->bytes;
-  std::erase(to_decode_, job);
+  Lane& lane = LaneOf(*job);
+  if (job->has_room) lane.work_bytes -= job->bytes;
+  std::erase(lane.to_decode, job);
   std::erase(to_encode_, job);
   claimed_.erase(job->picture.key);
 }
 
-void Encoder::DecodeUntilStopped() {
-  const auto can_go_on = [this] {
-    if (stopping_ || to_decode_.empty()) return stopping_;
-    return work_bytes_ == 0 || work_bytes_ + to_decode_.front()->bytes <= options_.work_bytes;
+Encoder::Lane& Encoder::LaneOf(const Job& job) {
+  return job.picture.media.kind == Media::Kind::kVideo ? clips_ : pictures_;
+}
+
+Encoder::Lane* Encoder::NextLane() {
+  const auto has_room = [this](const Lane& lane) {
+    return !lane.to_decode.empty() &&
+           (lane.work_bytes == 0 ||
+            lane.work_bytes + lane.to_decode.front()->bytes <= options_.work_bytes);
   };
+  if (clips_.decoding < std::max(1, options_.threads - 1) && has_room(clips_)) return &clips_;
+  return has_room(pictures_) ? &pictures_ : nullptr;
+}
+
+void Encoder::DecodeUntilStopped() {
+  const auto can_go_on = [this] { return stopping_ || NextLane() != nullptr; };
   while (true) {
     std::shared_ptr<Job> job;
     {
       const absl::MutexLock lock(mutex_, absl::Condition(&can_go_on));
       if (stopping_) return;
-      job = std::move(to_decode_.front());
-      to_decode_.pop_front();
+      Lane& lane = *NextLane();
+      job = std::move(lane.to_decode.front());
+      lane.to_decode.pop_front();
       job->has_room = true;
-      work_bytes_ += job->bytes;
+      lane.work_bytes += job->bytes;
+      ++lane.decoding;
       ++totals_.decoded_pictures;
     }
     Decode(job);
@@ -148,6 +162,7 @@ void Encoder::Decode(const std::shared_ptr<Job>& job) {
       decoded.ok() ? Encoding::Create(options_.tower, *std::move(decoded), picture.key.tokens)
                    : decoded.status();
   const absl::MutexLock lock(mutex_);
+  --LaneOf(*job).decoding;
   totals_.decode_seconds += absl::ToDoubleSeconds(SteadyNow() - start);
   if (job->cancelled) return;
   if (encoding.ok()) {
@@ -163,8 +178,14 @@ int Encoder::Plan(int rows, EncodePlan& plan) {
   if (to_encode_.empty()) return 0;
   const std::shared_ptr<Job> job = to_encode_.front();
   const int cost = job->encoding->Plan(rows, plan);
-  plans_.push_back(plan.end_stage == options_.tower.stages() ? job : nullptr);
-  if (job->encoding->planned()) to_encode_.pop_front();
+  const bool ends_tile = plan.end_stage == options_.tower.stages();
+  plans_.push_back(ends_tile ? job : nullptr);
+  if (job->encoding->planned()) {
+    to_encode_.pop_front();
+  } else if (ends_tile && plan.video) {  // A clip lets others pass after each frame.
+    to_encode_.pop_front();
+    to_encode_.push_back(job);
+  }
   return cost;
 }
 
@@ -185,7 +206,7 @@ EncoderStats Encoder::Stats() const {
   const absl::MutexLock lock(mutex_);
   EncoderStats stats = totals_;
   stats.cache_bytes = cache_.bytes();
-  stats.media_bytes = files_.bytes() + work_bytes_;
+  stats.media_bytes = files_.bytes() + pictures_.work_bytes + clips_.work_bytes;
   stats.flops = static_cast<double>(stats.encoded_tiles) * options_.tower.tile_flops;
   return stats;
 }

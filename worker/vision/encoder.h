@@ -27,11 +27,12 @@ struct EncoderOptions {
   std::function<absl::StatusOr<DecodedMedia>(const Media&, const std::atomic<bool>&)> decode;
   // A picture has been decoded or has failed. It runs on a decoding thread, with no lock held.
   std::function<void()> on_decoded = [] {};
-  int threads = 2;
+  int threads = 2;    // If there are several, clips leave one to pictures.
   bool share = true;  // If not, no request gains by another's picture.
   int64_t cache_bytes = 0;
   int64_t file_bytes = int64_t{1} << 30;  // As HeldFiles.
-  // Tiles and embeddings of the claimed pictures that are past their wait. One may exceed it alone.
+  // Tiles and embeddings of the claimed pictures that are past their wait, and as much again for
+  // clips. One may exceed it alone.
   int64_t work_bytes = int64_t{256} << 20;
 };
 
@@ -54,8 +55,8 @@ struct DescribedMedia {
 
 // Turns pictures into embeddings when a scheduler claims them: from its cache, or else by decoding
 // on threads of its own and then planning the tower's stages. Pictures take turns in the order of
-// their claims. Claims on the same one share the work, which ends with the last of them.
-// Thread-safe.
+// their claims, and never wait for a whole clip. Claims on the same one share the work, which ends
+// with the last of them. Thread-safe.
 class Encoder final : public Tower {
  public:
   explicit Encoder(EncoderOptions options);
@@ -83,11 +84,20 @@ class Encoder final : public Tower {
     int tiles = 0;
   };
   struct Job;
+  // The jobs of one kind of media.
+  struct Lane {
+    std::deque<std::shared_ptr<Job>> to_decode;
+    int decoding = 0;
+    int64_t work_bytes = 0;
+  };
   class RequestPictures;
   class JobClaim;
 
   std::unique_ptr<PictureRows> Claim(const Picture& picture, int index);
   void Release(const std::shared_ptr<Job>& job);
+  Lane& LaneOf(const Job& job);
+  // Null if no job can begin.
+  Lane* NextLane();
   void DecodeUntilStopped();
   void Decode(const std::shared_ptr<Job>& job);
 
@@ -98,10 +108,10 @@ class Encoder final : public Tower {
 
   mutable absl::Mutex mutex_;  // Guards all from here to the threads.
   absl::flat_hash_map<PictureKey, std::shared_ptr<Job>> claimed_;
-  std::deque<std::shared_ptr<Job>> to_decode_;
+  Lane pictures_;
+  Lane clips_;
   std::deque<std::shared_ptr<Job>> to_encode_;
   std::deque<std::shared_ptr<Job>> plans_;  // In flight. Null for one that ends no tile.
-  int64_t work_bytes_ = 0;
   EncoderStats totals_;
   bool stopping_ = false;
 

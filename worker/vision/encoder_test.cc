@@ -1,5 +1,6 @@
 #include "worker/vision/encoder.h"
 
+#include <array>
 #include <string>
 
 #include "absl/log/check.h"
@@ -21,14 +22,17 @@ void Await(const Condition& condition) {
   }
 }
 
-// A file is two characters, each a tile's level. "!!" is corrupt, and "~~" takes for ever.
+// A file is two characters, each a tile's level. "!!" is corrupt, and one that ends with "~"
+// takes for ever. A clip starts with a capital.
 absl::StatusOr<DecodedMedia> Decode(const Media& media, const std::atomic<bool>& cancelled) {
   if (*media.bytes == "!!") return absl::InvalidArgumentError("corrupt");
-  if (*media.bytes == "~~") {
+  if (media.bytes->ends_with("~")) {
     Await([&] { return cancelled.load(); });
     return absl::CancelledError("");
   }
-  DecodedMedia decoded = {.rows_per_tile = 2, .rows = {0, 2, DecodedMedia::kNewlineRow, 1, 3}};
+  DecodedMedia decoded = {.video = media.kind == Media::Kind::kVideo,
+                          .rows_per_tile = 2,
+                          .rows = {0, 2, DecodedMedia::kNewlineRow, 1, 3}};
   for (const char level : *media.bytes) decoded.tiles.emplace_back(3, level);
   for (int level = 0; level < 256; ++level) decoded.levels[0][level] = static_cast<float>(level);
   return decoded;
@@ -44,6 +48,7 @@ class EncoderTest : public testing::Test {
     options.tower = {.stage_tokens = {2, 3, 1},
                      .tile_size = 1,
                      .tile_rows = 2,
+                     .frame_rows = 2,
                      .hidden = 1,
                      .newline = {kNewline}};
     options.decode = Decode;
@@ -54,7 +59,9 @@ class EncoderTest : public testing::Test {
   absl::StatusOr<std::shared_ptr<Pictures>> Accept(const std::string& file) {
     return encoder_->Accept(
         "",
-        {{.media = {.bytes = std::make_shared<const std::string>(file)},
+        {{.media = {.kind = file[0] >= 'A' && file[0] <= 'Z' ? Media::Kind::kVideo
+                                                             : Media::Kind::kImage,
+                    .bytes = std::make_shared<const std::string>(file)},
           .description = {.tokens = 5, .tiles = 2, .digest = {static_cast<uint8_t>(file[0])}}}});
   }
   std::unique_ptr<PictureRows> Claim(const std::string& file) {
@@ -113,6 +120,27 @@ TEST_F(EncoderTest, DroppingTheLastClaimEndsTheDecoding) {
   Await([&] { return encoder_->Stats().decoded_pictures == 1; });
   endless = nullptr;
   EXPECT_EQ(Rows(*next), Expected('a', 'b'));
+}
+
+TEST_F(EncoderTest, SlowClipsLeavePicturesAThreadAndRoom) {
+  for (const int64_t fitting : {1, 10}) {
+    requests_.clear();
+    Start({.threads = 2, .work_bytes = fitting * kPictureBytes});
+    const std::array clips = {Claim("A~"), Claim("B~"), Claim("C~")};
+    EXPECT_EQ(Rows(*Claim("ab")), Expected('a', 'b'));
+    EXPECT_EQ(encoder_->Stats().decoded_pictures, 2);
+  }
+}
+
+TEST_F(EncoderTest, APicturePassesAClipBetweenFrames) {
+  Start({.threads = 1});
+  const auto clip = Claim("AB");
+  const auto picture = Claim("ab");
+  AwaitDecoded(2);
+  for (int tile = 0; tile < 3; ++tile) Step(100);
+  EXPECT_TRUE(picture->Ready().value());
+  EXPECT_FALSE(clip->Ready().value());
+  EXPECT_EQ(Rows(*clip), Expected('A', 'B'));
 }
 
 TEST_F(EncoderTest, APictureCanBeDroppedWithItsTileInFlight) {
