@@ -82,6 +82,7 @@ std::vector<char*> Pointers(std::vector<std::string>& strings) {
   sigset_t all;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, nullptr);
+  // NOLINTNEXTLINE(bugprone-unsafe-functions): posix_spawn cannot confine the child.
   const pid_t pid = vfork();
   if (pid == 0) BecomeChild(options, parent, arguments, environment, failure);
   return pid < 0 ? -errno : pid;
