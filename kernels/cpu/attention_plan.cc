@@ -100,8 +100,8 @@ void AttentionPlan::ListTasks(const Workload& workload, int threads) {
   std::ranges::sort(bundles_, std::greater(), [](const Bundle& b) { return b.cost / b.parts; });
   tasks_.clear();
   merges_.clear();
-  for (const Bundle& bundle : bundles_) {
-    for (int head = 0; head < heads; ++head) {
+  for (int head = 0; head < heads; ++head) {
+    for (const Bundle& bundle : bundles_) {
       for (int part = 0; part < bundle.parts; ++part) tasks_.push_back({&bundle, head, part});
       if (bundle.parts > 1) merges_.push_back({&bundle, head, 0});
     }

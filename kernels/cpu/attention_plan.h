@@ -41,7 +41,7 @@ class AttentionPlan {
   // `plan` must outlive the tasks.
   void Make(const ForwardPlan& plan, const Workload& workload, int threads);
 
-  // The longest first, so that the threads finish together.
+  // Head by head, since a head's tasks read the same keys. The longest of each come first.
   std::span<const Task> tasks() const { return tasks_; }
   // One for each head of a bundle that has several parts. They come after all tasks.
   std::span<const Task> merges() const { return merges_; }

@@ -22,7 +22,7 @@ void Pause(int64_t turn) {
   }
 }
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads) : stretches_(std::max(threads, 1)) {
   for (int thread = 1; thread < threads; ++thread) {
     helpers_.emplace_back([this, thread] { Serve(thread); });
   }
@@ -41,9 +41,12 @@ void ThreadPool::Run(int tasks, absl::FunctionRef<void(int, int)> body) {
     return;
   }
   body_ = &body;
-  tasks_ = tasks;
   unfinished_ = tasks;
-  unclaimed_ = tasks;
+  for (int64_t thread = threads() - 1; thread >= 0; --thread) {
+    const auto bound = [&](int64_t i) { return static_cast<int>(tasks * i / threads()); };
+    stretches_[thread].end = bound(thread + 1);
+    stretches_[thread].unclaimed = bound(thread + 1) - bound(thread);
+  }
   if (sleepers_ > 0) {
     ++wakeups_;
     wakeups_.notify_all();
@@ -59,16 +62,28 @@ void ThreadPool::ForRows(int rows, int64_t elements_per_row, absl::FunctionRef<v
   });
 }
 
+bool ThreadPool::HasWork() const {
+  return std::ranges::any_of(stretches_, [](const Stretch& s) { return s.unclaimed > 0; });
+}
+
 void ThreadPool::Work(int thread) {
-  for (int left = unclaimed_--; left > 0; left = unclaimed_--) {
-    (*body_)(tasks_ - left, thread);
-    --unfinished_;
+  int finished = 0;
+  for (size_t i = 0; i < stretches_.size(); ++i) {
+    Stretch& stretch = stretches_[(thread + i) % stretches_.size()];
+    while (stretch.unclaimed > 0) {
+      const int left = stretch.unclaimed--;
+      if (left <= 0) break;
+      (*body_)(stretch.end - left, thread);
+      ++finished;
+    }
   }
+  if (finished > 0) unfinished_ -= finished;
 }
 
 void ThreadPool::Serve(int thread) {
   for (int turn = 0; !stopping_; ++turn) {
-    if (unclaimed_ > 0) {
+    // Another thread's stretch is looked at less often, since that slows its owner.
+    if (stretches_[thread].unclaimed > 0 || (turn % 64 == 63 && HasWork())) {
       Work(thread);
       turn = 0;
     } else if (turn < kTurnsBeforeSleep) {
@@ -76,7 +91,7 @@ void ThreadPool::Serve(int thread) {
     } else {
       const uint32_t seen = wakeups_;
       ++sleepers_;
-      if (unclaimed_ <= 0 && !stopping_) wakeups_.wait(seen);
+      if (!HasWork() && !stopping_) wakeups_.wait(seen);
       --sleepers_;
       turn = 0;
     }

@@ -20,21 +20,28 @@ class ThreadPool {
 
   int threads() const { return static_cast<int>(helpers_.size()) + 1; }
 
-  // Calls `body` once for each task, starting them in order. `thread` is below threads().
+  // Calls `body` once for each task. `thread` is below threads(). Each thread starts on a stretch
+  // of the tasks that is its own, so loops over the same rows find them in its cache. Then it
+  // helps.
   void Run(int tasks, absl::FunctionRef<void(int task, int thread)> body);
 
   // Calls `body` for each row, on one thread if there are too few elements to be worth sharing.
   void ForRows(int rows, int64_t elements_per_row, absl::FunctionRef<void(int row)> body);
 
  private:
+  struct alignas(64) Stretch {
+    std::atomic<int> unclaimed = 0;
+    int end = 0;
+  };
+
+  bool HasWork() const;
   void Work(int thread);
   void Serve(int thread);
 
   // Read only by a thread that holds a task, which keeps Run from returning.
   const absl::FunctionRef<void(int, int)>* body_ = nullptr;
-  int tasks_ = 0;
+  std::vector<Stretch> stretches_;  // By thread.
 
-  alignas(64) std::atomic<int> unclaimed_ = 0;
   alignas(64) std::atomic<int> unfinished_ = 0;
   alignas(64) std::atomic<int> sleepers_ = 0;
   std::atomic<uint32_t> wakeups_ = 0;

@@ -29,6 +29,7 @@ _SANITIZED = [
     "//worker/cache/...",
     "//worker/scheduler/...",
     "//worker/service/...",
+    "//worker/vision/...",
 ]
 
 

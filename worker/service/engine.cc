@@ -12,6 +12,10 @@ namespace {
 constexpr absl::Duration kHeartbeat = absl::Milliseconds(250);
 // How often an idle engine looks at its ranks and at paused requests' deadlines.
 constexpr absl::Duration kIdlePeriod = absl::Milliseconds(100);
+// While steps only decode, a stream's tokens are gathered for this long, or up to so many. Each
+// message takes processor time from the model, in three processes.
+constexpr absl::Duration kMessagePeriod = absl::Milliseconds(25);
+constexpr int kTokensPerMessage = 8;
 // For a watcher that is further behind, a snapshot takes their place.
 constexpr size_t kMaxUntakenEvents = 1 << 16;
 
@@ -29,11 +33,13 @@ class Engine::Stream : public Generation {
 
   void OnEnd(const absl::Status& status) override {
     engine_.load_changed_ = true;
+    due = absl::InfinitePast();
     Generation::OnEnd(status);
   }
 
   std::weak_ptr<Reader> reader;
   RequestId id = 0;
+  absl::Time due = absl::InfinitePast();  // When its next message is.
   bool changed = false;
   bool woken = false;
   bool paused = false;
@@ -117,6 +123,7 @@ void Engine::Close(const Reader& reader) {
   if (const auto found = streams_.find(&reader); found != streams_.end()) {
     scheduler_.Abort(found->second->id, absl::CancelledError("the client has gone"));
     Publish(/*load_changed=*/false);
+    std::erase(changed_, found->second.get());
     streams_.erase(found);
   }
 }
@@ -246,6 +253,8 @@ absl::Status Engine::Step() {
     plan = scheduler_.Plan(context_.now);
     if (plan != nullptr) runs_tower_.push_back(!plan->encode.empty());
     in_flight = scheduler_.plans_in_flight();
+    decoding_ = plan != nullptr && plan->encode.empty() && plan->imports.empty() &&
+                plan->forward.rows() <= std::ssize(plan->sample.samples);
     if (in_flight > 0) meter_.AddScheduling(SteadyNow() - context_.now);
     Publish(/*load_changed=*/false);
     if (in_flight == 0) {
@@ -340,11 +349,15 @@ void Engine::Publish(bool load_changed) {
       if (!std::exchange(watcher.due, true)) to_wake_.push_back(watcher.reader);
     }
   }
-  for (Stream* stream : changed_) {
+  std::erase_if(changed_, [&](Stream* stream) {
+    if (decoding_ && context_.now < stream->due && stream->untaken_tokens() < kTokensPerMessage) {
+      return false;
+    }
+    stream->due = context_.now + kMessagePeriod;
     stream->changed = false;
     if (!std::exchange(stream->woken, true)) to_wake_.push_back(stream->reader);
-  }
-  changed_.clear();
+    return true;
+  });
   courier_.Wake(to_wake_);
 }
 

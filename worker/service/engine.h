@@ -137,9 +137,10 @@ class Engine {
   std::deque<bool> runs_tower_;  // For each plan in flight.
   absl::flat_hash_set<uint64_t> disk_blocks_;
   std::vector<BlockEvent> disk_events_;  // Since the last Publish.
-  std::vector<Stream*> changed_;         // Since the last Publish.
+  std::vector<Stream*> changed_;         // Since their last message.
   std::vector<std::weak_ptr<Reader>> to_wake_;
   bool load_changed_ = false;
+  bool decoding_ = false;  // Whether the newest step does nothing else.
   bool has_work_ = false;
   absl::Time step_start_;  // Or when the last step ended, if this one was launched before that.
   bool draining_ = false;
