@@ -353,7 +353,9 @@ def test_large_requests_hold_bounded_memory(folder, stubs, as_program):
                 {"id": 1, "show": {"media": {"data": large}}},
                 {"id": 2, "after": 1, "gen": {"name": "answer"}},
             ]
-            held = stub.RunProgram(pb.RunProgramRequest(program={"version": 2, "nodes": nodes}))
+            held = stub.RunProgram(
+                pb.RunProgramRequest(program={"version": 2, "nodes": nodes, "result": 2})
+            )
         else:
             held = stub.GenerateStream(
                 pb.GenerateRequest(prompt="<image>", media=[{"data": large}])
