@@ -89,7 +89,8 @@ def test_rejected_drafts_leave_the_cache_right(drafting, plain):
 
 
 def test_preempted_choices_are_the_same(drafting, plain):
-    settings = {"temperature": 1, "seed": 4, "n": 3, "max_tokens": 150, "logit_bias": {97: 9}}
+    # Each choice nearly fills the pool, so one is preempted however unevenly drafts advance them.
+    settings = {"temperature": 1, "seed": 4, "n": 3, "max_tokens": 340, "logit_bias": {97: 9}}
     before = drafting.worker.metric("pando_worker_preemptions_total")
     assert answer(drafting, **settings) == answer(plain, **settings)
     assert drafting.worker.metric("pando_worker_preemptions_total") > before

@@ -107,9 +107,14 @@ def test_preempted_requests_give_the_same_bits(router, worker):
     before = worker.metric("pando_worker_preemptions_total")
     alone = [ask(number) for number in range(4)]
     assert worker.metric("pando_worker_preemptions_total") == before
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(ask, range(4))) == alone
-    assert worker.metric("pando_worker_preemptions_total") > before
+
+    def together():
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(ask, range(4))) == alone
+        return worker.metric("pando_worker_preemptions_total") > before
+
+    # Drafted from its earlier answer, one request can end before the next arrives.
+    wait_until(together)
 
 
 @pytest.mark.parametrize("output", [0, 1, 300])
