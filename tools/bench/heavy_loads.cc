@@ -24,7 +24,7 @@ constexpr int kStreamTokens = 1000;
 constexpr int kFactor = 10;
 constexpr int kUsualPrompt = 400;
 constexpr int kDecodeTokens = 32;
-constexpr int kUsualQueue = 32;
+constexpr int kUsualQueue = 64;  // It fills a CPU's seats, so a longer one gains no larger batch.
 constexpr int kUsualNodes = 300;
 constexpr int kShortPrompt = 8;
 constexpr int kShortAnswer = 4;
@@ -41,7 +41,7 @@ class Bystanders {
     RETURN_IF_ERROR(TimeConcurrently(streams + 1, streams + 1, run).status());
     report.Add(prefix + "longest_gap_s", absl::ToDoubleSeconds(std::ranges::max(gaps_)));
     report.Add(prefix + "prefill_s", prefill_seconds_);
-    report.Add(prefix + "stream_tokens_per_s", 1.0 * arrivals_ / streams / prefill_seconds_);
+    report.Add(prefix + "stream_messages_per_s", 1.0 * arrivals_ / streams / prefill_seconds_);
     return absl::OkStatus();
   }
 

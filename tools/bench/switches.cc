@@ -27,12 +27,16 @@ constexpr int kWindowTokens = 512;
 constexpr int kWindows = 24;
 constexpr int kFewestScoredTokens = 10'000;
 
-// Of the output's runs of a few tokens, the share that the prompt has too.
+// Of the output's runs of a few tokens, the share that the prompt or the earlier output has too.
 double CopiedShare(const Tokens& prompt, std::span<const int32_t> output) {
   const int runs = static_cast<int>(output.size()) - kCopiedRun + 1;
   double copied = 0;
   for (int i = 0; i < runs; ++i) {
-    if (!std::ranges::search(prompt, output.subspan(i, kCopiedRun)).empty()) ++copied;
+    const auto run = output.subspan(i, kCopiedRun);
+    if (!std::ranges::search(prompt, run).empty() ||
+        !std::ranges::search(output.first(i + kCopiedRun - 1), run).empty()) {
+      ++copied;
+    }
   }
   return copied / std::max(1, runs);
 }

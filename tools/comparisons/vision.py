@@ -90,6 +90,7 @@ def departure(answer: Answer, reference: Any) -> tuple[bool, float]:
 
 
 def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    time.sleep(0.25)  # For the other side's threads to stop spinning.
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
@@ -108,8 +109,12 @@ def _race(server: Server, peer: Transformers, repeats: int, report: Report) -> N
     for repeat in range(repeats):
         file = _draw(1 + repeat)
         server.post("/flush_cache", {})
-        seconds, answers = _timed(partial(_ask_pando, server, file, prompts))
-        peer_seconds, references = _timed(partial(ask_peer, file, batch=batch))
+        ours = partial(_ask_pando, server, file, prompts)
+        theirs = partial(ask_peer, file, batch=batch)
+        if repeat % 2:
+            (peer_seconds, references), (seconds, answers) = _timed(theirs), _timed(ours)
+        else:
+            (seconds, answers), (peer_seconds, references) = _timed(ours), _timed(theirs)
         same, differences = zip(*map(departure, answers, references), strict=True)
         for name, value in {
             "throughput_over_transformers": peer_seconds / seconds,

@@ -67,7 +67,7 @@ int StepBudget::TowerRows(const StepWork& planned) const {
 
 bool StepBudget::Fits(const StepWork& work, Limit limit) const {
   return work.rows <= limit.rows &&
-         (std::isinf(limit.seconds) || cost_.Seconds(work) <= limit.seconds);
+         (std::isinf(limit.seconds) || cost_.CautiousSeconds(work) <= limit.seconds);
 }
 
 }  // namespace pando

@@ -21,6 +21,8 @@ constexpr double kNoise = 0.04;
 // How far the ratios go back to their guesses in a step. A price that one odd step made look
 // prohibitive would otherwise never be tried again.
 constexpr double kForgetting = 2e-4;
+// What that drift and noise leave of the doubt about a step like the last ones.
+constexpr double kUsualDeviation = 0.1;
 // A step that is further off than so many standard deviations counts as no further.
 constexpr double kLargestSurprise = 2;
 
@@ -57,12 +59,19 @@ StepCost::StepCost() : prices_(kFirstGuesses) {
 
 double StepCost::Seconds(const StepWork& work) const { return Dot(prices_, AmountsOf(work)); }
 
+double StepCost::CautiousSeconds(const StepWork& work) const {
+  const Terms shares = SharesOf(work);
+  double variance = 0;
+  for (int i = 0; i < kTerms; ++i) variance += shares[i] * Dot(covariance_[i], shares);
+  const double unusual = std::sqrt(std::max(variance, 0.0)) - kUsualDeviation;
+  return Seconds(work) * std::clamp(std::exp(2 * unusual), 1.0, 2.0);
+}
+
 void StepCost::Learn(const StepWork& work, absl::Duration took) {
   // The first step also pays for touching memory and loading code.
   if (took <= absl::ZeroDuration() || !std::exchange(warm_, true)) return;
   const double expected = Seconds(work);
-  Terms shares = AmountsOf(work);
-  for (int i = 0; i < kTerms; ++i) shares[i] *= prices_[i] / expected;
+  const Terms shares = SharesOf(work);
   Terms gains;
   for (int i = 0; i < kTerms; ++i) gains[i] = Dot(covariance_[i], shares);
   const double variance = Dot(gains, shares) + kNoise;
@@ -87,6 +96,13 @@ StepCost::Terms StepCost::AmountsOf(const StepWork& work) {
           real(work.tower_rows),
           real(work.copies),
           work.drafts ? 1.0 : 0.0};
+}
+
+StepCost::Terms StepCost::SharesOf(const StepWork& work) const {
+  const double expected = Seconds(work);
+  Terms shares = AmountsOf(work);
+  for (int i = 0; i < kTerms; ++i) shares[i] *= prices_[i] / expected;
+  return shares;
 }
 
 void StepCost::Forget() {

@@ -33,6 +33,8 @@ class StepCost {
   StepCost();
 
   double Seconds(const StepWork& work) const;
+  // The same, and more for a step unlike those that it has learned from.
+  double CautiousSeconds(const StepWork& work) const;
   void Learn(const StepWork& work, absl::Duration took);
 
  private:
@@ -40,6 +42,8 @@ class StepCost {
   using Terms = std::array<double, kTerms>;
 
   static Terms AmountsOf(const StepWork& work);
+  // Each kind of work's share of the expected time.
+  Terms SharesOf(const StepWork& work) const;
   void Forget();
 
   Terms prices_;
