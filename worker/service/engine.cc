@@ -349,11 +349,12 @@ void Engine::Publish(bool load_changed) {
       if (!std::exchange(watcher.due, true)) to_wake_.push_back(watcher.reader);
     }
   }
+  const absl::Time now = SteadyNow();
   std::erase_if(changed_, [&](Stream* stream) {
-    if (decoding_ && context_.now < stream->due && stream->untaken_tokens() < kTokensPerMessage) {
+    if (decoding_ && now < stream->due && stream->untaken_tokens() < kTokensPerMessage) {
       return false;
     }
-    stream->due = context_.now + kMessagePeriod;
+    stream->due = now + kMessagePeriod;
     stream->changed = false;
     if (!std::exchange(stream->woken, true)) to_wake_.push_back(stream->reader);
     return true;
