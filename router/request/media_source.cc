@@ -37,6 +37,7 @@ absl::StatusOr<Media> OnTheWeb(Media::Kind kind, std::string_view url) {
 template <typename Pointer, typename AnyRequest>
 std::vector<Pointer> Collect(AnyRequest& request) {
   std::vector<Pointer> all;
+  all.reserve(request.prompt_options.media.size());
   for (auto& media : request.prompt_options.media) all.push_back(&media);
   for (auto& prompt : request.prompts) {
     auto* messages = std::get_if<std::vector<ChatMessage>>(&prompt);
