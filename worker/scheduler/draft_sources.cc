@@ -59,7 +59,8 @@ void OwnPath::Follow(const RadixTree& tree, std::string_view cache_namespace, To
   if (std::exchange(started_, true)) {
     if (ahead_.empty()) return;
     ++match_;
-    if (ahead_[passed_++] == text.back() && passed_ < std::ssize(ahead_)) return;
+    ++passed_;
+    if (ahead_[passed_ - 1] == text.back() && passed_ < std::ssize(ahead_)) return;
   }
   ahead_ = tree.Continuation(cache_namespace, text, kTokensAhead);
   passed_ = 0;

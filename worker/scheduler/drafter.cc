@@ -27,7 +27,7 @@ float GuessRecord::Chance(int source, int match, float prior) const {
 
 int GuessRecord::IndexOf(int source, int match) {
   // Each length up to 5, and then up to 7, 15 and 31, and the rest.
-  const int doublings = static_cast<int>(std::bit_width(static_cast<unsigned>(match)));
+  const int doublings = std::bit_width(static_cast<unsigned>(match));
   return source * kMatchClasses + (match < 6 ? match : std::min(doublings + 3, kMatchClasses - 1));
 }
 
