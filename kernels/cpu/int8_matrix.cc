@@ -27,10 +27,6 @@ constexpr int kByteOfInput[4] = {0, 2, 1, 3};
 
 int PanelCols() { return kPairCols; }
 
-HWY_INLINE Vec Get(const float* in, int i, int count) {
-  return HWY_LIKELY(i + kLanes <= count) ? hn::LoadU(kD, in + i) : hn::LoadN(kD, in + i, count - i);
-}
-
 // Rounds so that the largest becomes `largest`, and returns the scale: NaN if any is not finite.
 // Fills `out` up to a whole vector of shorts with zeros.
 HWY_INLINE float Round(const float* in, int count, float largest, int16_t* out) {

@@ -18,12 +18,6 @@ namespace pando::cpu::HWY_NAMESPACE {
 constexpr Floats kD;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-// The vector at `i` of a row of `count`, with `fill` past its end.
-HWY_INLINE Vec Get(const float* row, int i, int count, float fill = 0) {
-  if (HWY_LIKELY(i + kLanes <= count)) return hn::LoadU(kD, row + i);
-  return hn::LoadNOr(hn::Set(kD, fill), kD, row + i, count - i);
-}
-
 HWY_INLINE void Put(Vec value, float* row, int i, int count) {
   if (HWY_LIKELY(i + kLanes <= count)) return hn::StoreU(value, kD, row + i);
   hn::StoreN(value, kD, row + i, count - i);

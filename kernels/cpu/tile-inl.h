@@ -40,6 +40,13 @@ HWY_INLINE hn::Vec<D> LoadAsFloats(D d, const T* from) {
   }
 }
 
+// The vector at `i` of a row of `count`, with `fill` past its end.
+HWY_INLINE Vec Get(const float* row, int i, int count, float fill = 0) {
+  const Floats d;
+  if (HWY_LIKELY(i + kLanes <= count)) return hn::LoadU(d, row + i);
+  return hn::LoadNOr(hn::Set(d, fill), d, row + i, count - i);
+}
+
 // Where a panel keeps column `col` of one depth. In bf16, a 32-bit word holds a column of each
 // vector, so that a shift and a mask widen both.
 template <typename T>
