@@ -1,11 +1,18 @@
 #include "worker/scheduler/request.h"
 
 #include <algorithm>
+#include <string_view>
 
+#include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "base/format.h"
 
 namespace pando {
+namespace {
+
+constexpr std::string_view kQueueFullPayload = "pando/queue-full";
+
+}  // namespace
 
 int32_t RequestSpec::TokenAt(int key_index) const {
   if (prompt[key_index] >= 0) return prompt[key_index];
@@ -55,6 +62,18 @@ absl::Status CheckPictures(const RequestSpec& spec) {
     return absl::OkStatus();
   }
   return absl::InvalidArgumentError("the prompt has keys of a picture that did not come with it");
+}
+
+absl::Status QueueFullError(int max_queue) {
+  // Routers of protocol 1 know it by the words "queue is full".
+  absl::Status status = absl::ResourceExhaustedError(
+      absl::StrCat("the worker's queue is full (--max-queue is ", WithCommas(max_queue), ")"));
+  status.SetPayload(kQueueFullPayload, absl::Cord());
+  return status;
+}
+
+bool IsQueueFull(const absl::Status& status) {
+  return status.GetPayload(kQueueFullPayload).has_value();
 }
 
 }  // namespace pando

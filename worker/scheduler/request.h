@@ -70,6 +70,8 @@ struct RequestSpec {
   int choices = 1;
   std::optional<int> max_tokens;  // Of each choice, earlier output included. Unset: all that fit.
   std::vector<EarlierOutput> earlier_outputs;  // Of the first choices.
+  // Another group had taken it. It starts ahead of those that wait, and meets no full queue.
+  bool interrupted = false;
   absl::Time deadline = absl::InfiniteFuture();
 
   // The settings of every draw. The scheduler fills in the rows, ranges and random numbers.
@@ -95,6 +97,10 @@ absl::StatusOr<int> MaxLength(const RequestSpec& spec, const StepLimits& limits)
 // InvalidArgument unless the prompt's negative keys are those of its pictures. In a plan, any other
 // would stand for a pending token.
 absl::Status CheckPictures(const RequestSpec& spec);
+
+// ResourceExhausted, which IsQueueFull tells from any other.
+absl::Status QueueFullError(int max_queue);
+bool IsQueueFull(const absl::Status& status);
 
 // What the cache gave a request, and took from it.
 struct CacheOutcome {

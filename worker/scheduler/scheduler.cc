@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "base/format.h"
 #include "base/status_macros.h"
 
 namespace pando {
@@ -56,9 +55,8 @@ absl::StatusOr<RequestId> Scheduler::Submit(RequestSpec spec, RequestListener& l
   if (options_.plans_are_run) RETURN_IF_ERROR(CheckPictures(spec));
   ASSIGN_OR_RETURN(int max_length, MaxLength(spec, options_.limits));
   ASSIGN_OR_RETURN(max_length, FitBesidePins(spec, max_length));
-  if (open_requests_ - stats_.running_requests >= options_.max_queue) {
-    return absl::ResourceExhaustedError(absl::StrCat("the worker's queue is full (--max-queue is ",
-                                                     WithCommas(options_.max_queue), ")"));
+  if (!spec.interrupted && open_requests_ - stats_.running_requests >= options_.max_queue) {
+    return QueueFullError(options_.max_queue);
   }
   const RequestId id = next_id_++;
   Request& request = *(requests_[id] = std::make_unique<Request>());

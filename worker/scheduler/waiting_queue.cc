@@ -45,7 +45,8 @@ void WaitingQueue::Refresh() {
 void WaitingQueue::Rank(Sequence& sequence, int uncached) {
   const Request& request = *sequence.request;
   uncached_tokens_ += uncached - std::exchange(sequence.uncached, uncached);
-  sequence.rank = request.started ? 0 : request.arrival + int64_t{kPatience} * uncached;
+  const bool goes_first = request.started || request.spec.interrupted;
+  sequence.rank = goes_first ? 0 : request.arrival + int64_t{kPatience} * uncached;
   order_.insert(&sequence);
 }
 

@@ -11,10 +11,10 @@ namespace pando {
 
 // Sequences in the order in which they should start.
 //
-// Those of requests that have started before come first, oldest first. The others rank by their
-// arrival plus kPatience times their uncached tokens, with time counted in rows planned. So cache
-// hits pass cold requests, but nothing passes a request of U uncached tokens unless it arrives
-// within kPatience * U rows of it.
+// Those of requests that have started before, here or on another group, come first, oldest first.
+// The others rank by their arrival plus kPatience times their uncached tokens, with time counted in
+// rows planned. So cache hits pass cold requests, but nothing passes a request of U uncached tokens
+// unless it arrives within kPatience * U rows of it.
 class WaitingQueue {
  private:
   struct ByAge {
