@@ -28,8 +28,9 @@ void Add(const TokenTotals& tokens, TokenTotals& totals) {
 
 }  // namespace
 
-Fleet::Fleet(const BalancerOptions& options)
-    : options_(options),
+Fleet::Fleet(const BalancerOptions& balancer, const FleetOptions& options)
+    : balancer_options_(balancer),
+      options_(options),
       lent_threads_(&threads_, [this](FollowerThreads*) { followers_gone_.Notify(); }) {}
 
 Fleet::~Fleet() {
@@ -86,7 +87,7 @@ absl::StatusOr<std::string> Fleet::ResolveModel(const std::string& name) {
 
 Replicas& Fleet::ReplicasOf(const std::string& model) {
   const absl::MutexLock lock(mutex_);
-  return models_.try_emplace(model, options_, warming_).first->second;
+  return models_.try_emplace(model, balancer_options_, warming_).first->second;
 }
 
 absl::StatusOr<std::vector<std::shared_ptr<const ModelText>>> Fleet::ReadyTexts(

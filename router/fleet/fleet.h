@@ -17,6 +17,7 @@
 #include "router/fleet/replicas.h"
 #include "router/fleet/warming.h"
 #include "router/policy/balancer.h"
+#include "router/policy/failover.h"
 
 namespace pando::router {
 
@@ -40,11 +41,16 @@ struct FleetStatus {
   Warming::Totals copies;
 };
 
+struct FleetOptions {
+  absl::Duration silence = absl::Seconds(5);  // A group that reports nothing for so long is lost.
+  absl::Duration patience = Failover::kDefaultPatience;
+};
+
 // The groups that a router knows. Two threads follow them all. Thread-safe. Only the destructor
 // blocks.
 class Fleet {
  public:
-  explicit Fleet(const BalancerOptions& options);
+  explicit Fleet(const BalancerOptions& balancer, const FleetOptions& options = {});
   ~Fleet();
 
   // Soon connects to new addresses and drops the others, whose running streams go on. `problems`
@@ -99,7 +105,8 @@ class Fleet {
   void NoteChange();
   std::vector<std::string> Problems(const std::string& model);
 
-  const BalancerOptions options_;
+  const BalancerOptions balancer_options_;
+  const FleetOptions options_;
   Warming warming_;
 
   absl::Mutex mutex_;

@@ -35,6 +35,10 @@ void Failover::NoteEnding(GroupId group, Ending ending, Suspect suspect, absl::T
   if (ending != Ending::kStopped) toll_.Add(std::move(suspect), now);
 }
 
+void Failover::NoteQueued() {
+  for (const GroupId group : std::exchange(full_, {})) std::erase(excluded_, group);
+}
+
 Failover::Step Failover::Next(absl::Time now) {
   if (!interrupted_) return {};
   absl::Status verdict = toll_.Judge(now);
@@ -47,17 +51,17 @@ Failover::Step Failover::Next(absl::Time now) {
 }
 
 Failover::Step Failover::NoGroup(absl::Time now, absl::Time last_loss) {
-  const std::vector<GroupId> full = std::exchange(full_, {});
-  if (!interrupted_ && !full.empty()) {
-    for (const GroupId group : full) std::erase(excluded_, group);
+  if (!interrupted_ && !full_.empty()) {
+    NoteQueued();
     return {Step::Kind::kQueue};
   }
   // A group that is only full will have room, however long that takes.
-  stranded_at_ = full.empty() ? std::min(stranded_at_, now) : now;
+  stranded_at_ = full_.empty() ? std::min(stranded_at_, now) : now;
   const absl::Time limit = interrupted_ ? stranded_at_ + patience_
                                         : std::min(last_loss + kBlip, stranded_at_ + patience_);
   if (now >= limit) return {Step::Kind::kGiveUp};
   excluded_.clear();
+  full_.clear();
   return PauseAfter(now - (interrupted_ ? interrupted_at_ : stranded_at_));
 }
 

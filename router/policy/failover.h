@@ -54,6 +54,8 @@ class Failover {
   void NoteOutput();
   // Any ending but kFinal. `suspect` is the group; its `fate` is needed only for kLost.
   void NoteEnding(GroupId group, Ending ending, Suspect suspect, absl::Time now);
+  // The prompt waits with the new ones, and may then go to groups that were full.
+  void NoteQueued();
 
   // Ask before each attempt.
   Step Next(absl::Time now);

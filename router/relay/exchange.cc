@@ -20,17 +20,17 @@ constexpr size_t kMaxRunningLegs = 32;
 // Each leg sends a copy of its media, which candidates share and the prompts of a batch may.
 constexpr size_t kMaxRunningMediaBytes = 96 << 20;
 
-std::string NewRequestId() {
-  thread_local absl::BitGen random;
-  return absl::StrFormat("%016x%08x", absl::Uniform<uint64_t>(random),
-                         absl::Uniform<uint32_t>(random));
-}
-
 std::string Seconds(absl::Duration time) {
   return absl::StrFormat("%.4f", absl::ToDoubleSeconds(time));
 }
 
 }  // namespace
+
+std::string NewRequestId() {
+  thread_local absl::BitGen random;
+  return absl::StrFormat("%016x%08x", absl::Uniform<uint64_t>(random),
+                         absl::Uniform<uint32_t>(random));
+}
 
 Exchange::Exchange(const Services& services, Call call, std::string tenant,
                    std::function<void(Exchange*)> on_ended)
@@ -205,6 +205,7 @@ void Exchange::End() {
        {"cached_tokens", receipt_.usage.cached_tokens},
        {"miss", miss_ ? NameOf(*miss_) : ""},
        {"completion_tokens", receipt_.usage.completion_tokens},
+       {"failovers", job_ != nullptr ? job_->failovers() : 0},
        {"first_token_seconds", first_output_ ? Seconds(*first_output_) : ""},
        {"seconds", Seconds(SteadyNow() - arrival_)}});
   if (failure_.ok()) {

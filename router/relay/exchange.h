@@ -19,6 +19,8 @@
 
 namespace pando::router {
 
+std::string NewRequestId();
+
 // One call from arrival to end: runs a leg for each prompt, merges their outputs, and counts and
 // logs the result. The first failure cancels the rest. Thread-safe.
 class Exchange : public std::enable_shared_from_this<Exchange> {

@@ -1,6 +1,7 @@
 #ifndef PANDO_ROUTER_RELAY_JOB_H_
 #define PANDO_ROUTER_RELAY_JOB_H_
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -60,6 +61,9 @@ class Job {
   // How many prompts or candidates there are.
   int size() const { return static_cast<int>(seeds_.size()); }
 
+  void CountFailover() { ++failovers_; }
+  int failovers() const { return failovers_; }
+
   // These may tokenize. They fail if no ready group can take the prompt.
   absl::StatusOr<int> Tokens(int prompt);
   // ResourceExhausted if the prompt should wait, since all groups but the `excluded` are full.
@@ -75,6 +79,7 @@ class Job {
   const RunOrder order_;
   Replicas& replicas_;
   std::vector<uint64_t> seeds_;
+  std::atomic<int> failovers_ = 0;
 
   absl::Mutex mutex_;
   std::map<uint64_t, absl::StatusOr<std::vector<EncodedPrompt>>> encoded_;  // By fingerprint.

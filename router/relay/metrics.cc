@@ -38,6 +38,11 @@ constexpr std::array kUsualCodes = {absl::StatusCode::kOk,
                                     absl::StatusCode::kInternal,
                                     absl::StatusCode::kUnavailable};
 
+constexpr std::array kFailoverCauses = {std::pair(Ending::kStopped, "stopped"),
+                                        std::pair(Ending::kFailed, "failed"),
+                                        std::pair(Ending::kLost, "lost")};
+constexpr std::array kFailoverFailures = {"two_deaths", "no_group", "no_progress"};
+
 template <typename Builder>
 auto& Declare(Builder builder, Registry& registry, const std::string& name, const char* help) {
   return builder.Name("pando_router_" + name).Help(help).Register(registry);
@@ -123,6 +128,15 @@ struct Metrics::Series {
   Counter& retries = Declare(BuildCounter(), registry, "retries_total",
                              "Prompts sent to another group after one refused or failed.")
                          .Add({});
+  Family<Counter>& failovers =
+      Declare(BuildCounter(), registry, "failovers_total",
+              "Prompts sent again, by what became of the group that had taken them.");
+  Family<Counter>& failover_failures =
+      Declare(BuildCounter(), registry, "failover_failures_total",
+              "Prompts that lost their group and were not answered by another, by why not.");
+  Family<Counter>& refusals =
+      Declare(BuildCounter(), registry, "refusals_total",
+              "Requests that the router refused for now, by the limit that they met.");
   const std::vector<double> first_token_buckets = LatencyBuckets();
   Family<Histogram>& first_token =
       Declare(BuildHistogram(), registry, "time_to_first_token_seconds",
@@ -150,6 +164,8 @@ Metrics::Metrics() : series_(std::make_unique<Series>()) {
   for (const absl::StatusCode code : kUsualCodes) {
     if (code != absl::StatusCode::kOk) series_->Requests("", code);
   }
+  for (const auto& [ending, cause] : kFailoverCauses) series_->failovers.Add({{"cause", cause}});
+  for (const char* reason : kFailoverFailures) series_->failover_failures.Add({{"reason", reason}});
 }
 
 Metrics::~Metrics() = default;
@@ -167,6 +183,22 @@ void Metrics::CountDecision(Reason reason, absl::Duration took) {
 }
 
 void Metrics::CountRetry() { series_->retries.Increment(); }
+
+void Metrics::CountFailover(Ending cause) {
+  for (const auto& [ending, name] : kFailoverCauses) {
+    if (ending == cause) series_->failovers.Add({{"cause", name}}).Increment();
+  }
+}
+
+void Metrics::CountFailoverFailure(FailoverFailure reason) {
+  series_->failover_failures.Add({{"reason", kFailoverFailures[static_cast<int>(reason)]}})
+      .Increment();
+}
+
+void Metrics::CountRefusal(const std::string& tenant, std::string_view limit) {
+  series_->refusals.Add({{"limit", std::string(limit)}, {"tenant", series_->TenantLabel(tenant)}})
+      .Increment();
+}
 
 void Metrics::CountMiss(Miss miss) {
   if (miss != Miss::kNone) series_->Misses(NameOf(miss)).Increment();

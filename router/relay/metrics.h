@@ -3,15 +3,19 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "net/http_server.h"
 #include "router/fleet/fleet.h"
+#include "router/policy/failover.h"
 #include "router/policy/route.h"
 #include "router/request/request.h"
 
 namespace pando::router {
+
+enum class FailoverFailure { kTwoDeaths, kNoGroup, kNoProgress };
 
 // The router's Prometheus metrics. Thread-safe. A `model` must be empty or one that is served, so
 // that no client can add a series.
@@ -24,6 +28,10 @@ class Metrics {
   void CountEnd(const std::string& model, absl::StatusCode code);
   void CountDecision(Reason reason, absl::Duration took);
   void CountRetry();
+  // A prompt has been sent again, after the group that had taken it ended so.
+  void CountFailover(Ending cause);
+  void CountFailoverFailure(FailoverFailure reason);
+  void CountRefusal(const std::string& tenant, std::string_view limit);
   void CountMiss(Miss miss);
   // Only so many tenants get series of their own.
   void CountTokens(const std::string& tenant, const Usage& usage);
