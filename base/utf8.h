@@ -8,6 +8,10 @@
 namespace pando {
 
 inline constexpr char32_t kReplacementCharacter = 0xFFFD;
+// Some editors put it at the start of a file.
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+inline bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
 
 struct Utf8Character {
   enum class State { kValid, kInvalid, kCutShort };

@@ -21,6 +21,7 @@
 #include "base/json.h"
 #include "base/progress.h"
 #include "base/status_macros.h"
+#include "base/utf8.h"
 #include "cli/generation.h"
 #include "cli/terminal.h"
 #include "google/protobuf/json/json.h"
@@ -46,7 +47,7 @@ absl::StatusOr<std::vector<Line>> ReadLines(const std::string& path) {
   int number = 0;
   for (std::string_view line : absl::StrSplit(text, '\n')) {
     ++number;
-    line = absl::StripAsciiWhitespace(absl::StripPrefix(line, "\xEF\xBB\xBF"));
+    line = absl::StripAsciiWhitespace(absl::StripPrefix(line, kByteOrderMark));
     if (!line.empty()) lines.push_back({number, std::string(line)});
   }
   if (lines.empty()) return absl::InvalidArgumentError(absl::StrCat(path, " holds no request"));

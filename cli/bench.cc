@@ -121,7 +121,7 @@ class Bench final : public Command {
   bool json_ = false;
 };
 
-const bool kRegistered = RegisterCommand<Bench>("bench");
+const bool kBenchRegistered = RegisterCommand<Bench>("bench");
 
 }  // namespace
 }  // namespace pando

@@ -164,7 +164,7 @@ class Cache final : public Command {
   bool json_ = false;
 };
 
-const bool kRegistered = RegisterCommand<Cache>("cache");
+const bool kCacheRegistered = RegisterCommand<Cache>("cache");
 
 }  // namespace
 }  // namespace pando

@@ -134,7 +134,7 @@ class Chat final : public Command {
   MediaFlags media_;
 };
 
-const bool kRegistered = RegisterCommand<Chat>("chat");
+const bool kChatRegistered = RegisterCommand<Chat>("chat");
 
 }  // namespace
 }  // namespace pando

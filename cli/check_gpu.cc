@@ -175,7 +175,7 @@ class CheckGpu final : public Command {
   std::vector<std::string> problems_;
 };
 
-const bool kRegistered = RegisterCommand<CheckGpu>("check-gpu");
+const bool kCheckGpuRegistered = RegisterCommand<CheckGpu>("check-gpu");
 
 }  // namespace
 }  // namespace pando

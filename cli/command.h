@@ -44,7 +44,7 @@ bool IsUsageError(const absl::Status& status);
 using CommandFactory = std::function<std::unique_ptr<Command>()>;
 std::map<std::string, CommandFactory>& Commands();
 
-// In a command's file: const bool kRegistered = RegisterCommand<Pull>("pull");
+// In a command's file: const bool kPullRegistered = RegisterCommand<Pull>("pull");
 template <typename T>
 bool RegisterCommand(const char* name) noexcept {
   return Commands().emplace(name, [] { return std::make_unique<T>(); }).second;

@@ -68,7 +68,7 @@ class Generate final : public Command {
   bool json_ = false;
 };
 
-const bool kRegistered = RegisterCommand<Generate>("generate");
+const bool kGenerateRegistered = RegisterCommand<Generate>("generate");
 
 }  // namespace
 }  // namespace pando

@@ -23,7 +23,7 @@ namespace {
 absl::StatusOr<std::string> ReadText(const std::string& path) {
   ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
   if (!IsValidUtf8(text)) return absl::InvalidArgumentError(path + " is not UTF-8 text");
-  return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+  return std::string(absl::StripPrefix(text, kByteOrderMark));
 }
 
 }  // namespace

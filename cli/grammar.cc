@@ -102,7 +102,7 @@ Json MessageOrNull(const absl::Status& status) {
   return status.ok() ? Json() : Json(status.message());
 }
 
-void Print(const Case& one, const Outcome& outcome) {
+void PrintCase(const Case& one, const Outcome& outcome) {
   if (!outcome.compiled.ok()) {
     absl::PrintF("line %d: refused: %s\n", one.line, outcome.compiled.message());
     return;
@@ -147,7 +147,7 @@ class GrammarCommand final : public Command {
     for (const Case& one : cases) {
       const Outcome outcome = Try(one, walker);
       if (!json_) {
-        Print(one, outcome);
+        PrintCase(one, outcome);
         continue;
       }
       results.push_back({{"error", MessageOrNull(outcome.compiled)},
@@ -205,7 +205,7 @@ class GrammarCommand final : public Command {
   bool json_ = false;
 };
 
-const bool kRegistered = RegisterCommand<GrammarCommand>("grammar");
+const bool kGrammarRegistered = RegisterCommand<GrammarCommand>("grammar");
 
 }  // namespace
 }  // namespace pando

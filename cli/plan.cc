@@ -74,7 +74,7 @@ class Plan final : public Command {
   bool json_ = false;
 };
 
-const bool kRegistered = RegisterCommand<Plan>("plan");
+const bool kPlanRegistered = RegisterCommand<Plan>("plan");
 
 }  // namespace
 }  // namespace pando

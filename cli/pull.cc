@@ -32,7 +32,7 @@ class Pull final : public Command {
   bool json_ = false;
 };
 
-const bool kRegistered = RegisterCommand<Pull>("pull");
+const bool kPullRegistered = RegisterCommand<Pull>("pull");
 
 }  // namespace
 }  // namespace pando

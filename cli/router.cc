@@ -113,7 +113,7 @@ class Router : public Command {
   double drain_seconds_ = 30;
 };
 
-const bool kRegistered = RegisterCommand<Router>("router");
+const bool kRouterRegistered = RegisterCommand<Router>("router");
 
 }  // namespace
 

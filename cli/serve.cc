@@ -15,6 +15,7 @@
 #include "base/host_limits.h"
 #include "base/signals.h"
 #include "base/status_macros.h"
+#include "base/utf8.h"
 #include "cli/child_command.h"
 #include "cli/client.h"
 #include "cli/command.h"
@@ -48,7 +49,7 @@ std::string VisibleGpus(int first, int count) {
 std::string FirstKey(const std::string& path) {
   const std::string text = path.empty() ? "" : ReadFile(path).value_or("");
   for (const std::string_view line :
-       absl::StrSplit(absl::StripPrefix(text, "\xEF\xBB\xBF"), '\n')) {
+       absl::StrSplit(absl::StripPrefix(text, kByteOrderMark), '\n')) {
     const std::string_view rest = absl::StripAsciiWhitespace(line);
     const std::string_view word = rest.substr(0, rest.find_first_of(" \t"));
     if (!word.starts_with('#') && !word.empty() && std::ranges::all_of(word, absl::ascii_isgraph)) {
@@ -170,7 +171,7 @@ class Serve final : public Command {
   std::vector<std::string> addresses_;
 };
 
-const bool kRegistered = RegisterCommand<Serve>("serve");
+const bool kServeRegistered = RegisterCommand<Serve>("serve");
 
 }  // namespace
 }  // namespace pando

@@ -165,7 +165,7 @@ class Simulate final : public Command {
   bool json_ = false;
 };
 
-const bool kRegistered = RegisterCommand<Simulate>("simulate");
+const bool kSimulateRegistered = RegisterCommand<Simulate>("simulate");
 
 }  // namespace
 }  // namespace pando

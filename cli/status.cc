@@ -119,7 +119,7 @@ class Status final : public Command {
   bool json_ = false;
 };
 
-const bool kRegistered = RegisterCommand<Status>("status");
+const bool kStatusRegistered = RegisterCommand<Status>("status");
 
 }  // namespace
 }  // namespace pando

@@ -38,7 +38,7 @@ class Version final : public Command {
   bool json_ = false;
 };
 
-const bool kRegistered = RegisterCommand<Version>("version");
+const bool kVersionRegistered = RegisterCommand<Version>("version");
 
 }  // namespace
 }  // namespace pando

@@ -133,7 +133,7 @@ class Worker : public Command {
   std::string encoder_cache_ = "512MB";
 };
 
-const bool kRegistered = RegisterCommand<Worker>("worker");
+const bool kWorkerRegistered = RegisterCommand<Worker>("worker");
 
 }  // namespace
 }  // namespace pando

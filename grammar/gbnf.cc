@@ -17,13 +17,13 @@
 namespace pando::grammar {
 namespace {
 
-class Parser {
+class GbnfParser {
  public:
-  Parser(std::string_view text, Builder& builder) : scanner_(text), builder_(builder) {}
+  GbnfParser(std::string_view text, Builder& builder) : scanner_(text), builder_(builder) {}
 
   absl::StatusOr<Expr> Parse(std::span<const ExternalRule> external_rules) {
     if (const auto invalid = scanner_.FindInvalidByte()) return Error(*invalid, "invalid UTF-8");
-    scanner_.Take("\xEF\xBB\xBF");
+    scanner_.Take(kByteOrderMark);
     for (SkipSpace(); !scanner_.at_end();) RETURN_IF_ERROR(Definition());
     for (const ExternalRule& external : external_rules) {
       const auto named = numbers_.find(external.name);
@@ -272,7 +272,7 @@ ExternalRule TextWithoutRule(std::string name, std::string text) {
 absl::StatusOr<Expr> ParseGbnf(std::string_view text, std::span<const ExternalRule> external_rules,
                                Builder& builder) {
   if (!builder.Spend(text.size() / 2)) return builder.status();
-  return Parser(text, builder).Parse(external_rules);
+  return GbnfParser(text, builder).Parse(external_rules);
 }
 
 }  // namespace pando::grammar

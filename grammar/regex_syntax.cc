@@ -21,9 +21,9 @@ struct Bounds {
   bool too_large = false;
 };
 
-class Parser {
+class RegexParser {
  public:
-  Parser(std::string_view pattern, Builder& builder, const RegexOptions& options)
+  RegexParser(std::string_view pattern, Builder& builder, const RegexOptions& options)
       : scanner_(pattern), builder_(builder), options_(options) {
     flags_.ecma = options.dialect == RegexOptions::Dialect::kEcma;
   }
@@ -249,7 +249,7 @@ class Parser {
 absl::StatusOr<RegexTree> ParseRegexTree(std::string_view pattern, Builder& builder,
                                          const RegexOptions& options) {
   if (!builder.Spend(pattern.size() / 2)) return builder.status();
-  return Parser(pattern, builder, options).Parse();
+  return RegexParser(pattern, builder, options).Parse();
 }
 
 }  // namespace pando::grammar

@@ -9,8 +9,6 @@
 namespace pando::grammar {
 namespace {
 
-bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
-
 int DigitValue(char digit) {
   if (absl::ascii_isdigit(digit)) return digit - '0';
   return absl::ascii_isxdigit(digit) ? absl::ascii_tolower(digit) - 'a' + 10 : 16;

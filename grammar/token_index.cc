@@ -28,8 +28,6 @@ uint8_t PlainLength(std::string_view text) {
   return length <= UINT8_MAX ? length : 0;
 }
 
-bool StartsCharacter(char byte) { return !kContinuationBytes.Has(byte); }
-
 class TrieBuilder {
  public:
   // Unless `alphabet` is kNone, it adds Words of at least `min_words` tokens to `index`.

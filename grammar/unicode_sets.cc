@@ -82,7 +82,7 @@ std::optional<CodePointSet> ScanForProperty(const std::string& name) {
       pcre2_match_data_create(1, nullptr), &pcre2_match_data_free);
   const PCRE2_SIZE* found = pcre2_get_ovector_pointer(match.get());
   const auto code_point_at = [&](size_t at) {
-    while ((all[at] & 0xC0) == 0x80) --at;
+    while (!StartsCharacter(all[at])) --at;
     return DecodeUtf8(std::string_view(all).substr(at)).code_point;
   };
   std::vector<Range> ranges;

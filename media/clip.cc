@@ -23,7 +23,7 @@ namespace {
 constexpr int kMaxClipFrames = 20'000;
 constexpr size_t kMissing = std::string_view::npos;
 
-const char* Demuxer(FileFormat format) {
+const char* DemuxerName(FileFormat format) {
   if (format == FileFormat::kMp4) return "mov";
   if (format == FileFormat::kMatroska) return "matroska";
   return format == FileFormat::kAvi ? "avi" : "gif";
@@ -116,7 +116,7 @@ absl::StatusOr<std::vector<std::vector<uint8_t>>> SampleFrames(std::string_view 
                                                                const std::atomic<bool>& cancelled,
                                                                absl::Duration time_limit) {
   ASSIGN_OR_RETURN(const FileFormat format, CheckClip(file));
-  ASSIGN_OR_RETURN(Ffmpeg ffmpeg, Ffmpeg::Open(file, Demuxer(format), cancelled, time_limit));
+  ASSIGN_OR_RETURN(Ffmpeg ffmpeg, Ffmpeg::Open(file, DemuxerName(format), cancelled, time_limit));
   // Nearly always a packet is a frame. If the frames run out early, they are counted by decoding.
   for (const char* codec : {"copy", "wrapped_avframe"}) {
     ASSIGN_OR_RETURN(const int total, CountFrames(ffmpeg, codec));

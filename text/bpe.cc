@@ -75,7 +75,7 @@ void Bpe::Encode(std::string_view word, Scratch& scratch) const {
     while (kept > 0 && pieces[kept - 1].begin == pieces[kept].begin) --kept;
     const uint32_t begin = kept == 0 ? 0 : pieces[kept].begin;
     size_t end = std::min(word.size(), done + std::max(kWindowBytes, done - begin));
-    while (end < word.size() && (word[end] & 0xC0) == 0x80) ++end;
+    while (end < word.size() && !StartsCharacter(word[end])) ++end;
     EncodeWindow(word.substr(0, end), begin, scratch);
     if (kept > 0 && scratch.symbols[0].token != pieces[kept].token) {
       overlap *= 2;

@@ -50,7 +50,7 @@ absl::Status CheckOffsets(const ChatMessage& message, size_t index) {
     const char* problem = nullptr;
     if (offset < earliest) problem = "is before that of the one before it";
     if (offset > content.size()) problem = "is past the end of the content";
-    if (offset < content.size() && (content[offset] & 0xC0) == 0x80) {
+    if (offset < content.size() && !StartsCharacter(content[offset])) {
       problem = "is inside a character; it counts bytes of UTF-8";
     }
     if (problem != nullptr) {

@@ -11,6 +11,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "base/status_macros.h"
+#include "base/utf8.h"
 #include "text/jinja/template.h"
 
 namespace pando {
@@ -25,7 +26,7 @@ absl::StatusOr<std::string> ReadText(const std::string& path) {
   if (text.starts_with("version https://git-lfs")) {
     return absl::InvalidArgumentError(path + " is a Git LFS pointer; fetch it with `git lfs pull`");
   }
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   if (absl::StripAsciiWhitespace(text).empty()) {
     return absl::InvalidArgumentError(path + " is empty");
   }

@@ -76,7 +76,7 @@ bool IsWordCharacter(char32_t c) {
 
 size_t PreviousCharacter(std::string_view text, size_t offset) {
   --offset;
-  while (offset > 0 && (text[offset] & 0xC0) == 0x80) --offset;
+  while (offset > 0 && !StartsCharacter(text[offset])) --offset;
   return offset;
 }
 

@@ -12,7 +12,7 @@
 namespace pando::grammar {
 namespace {
 
-using Kind = JsonNode::Kind;
+using NodeKind = JsonNode::Kind;
 
 std::string_view KeyOf(const JsonNode* node) { return node->key; }
 
@@ -22,15 +22,15 @@ class NodeWriter {
   NodeWriter(std::deque<JsonNode>& nodes, size_t max_values)
       : nodes_(nodes), max_values_(max_values) {}
 
-  bool null() { return Add(Kind::kNull); }
-  bool boolean(bool value) { return Add(value ? Kind::kTrue : Kind::kFalse); }
-  bool number_integer(int64_t value) { return Add(Kind::kNumber, absl::StrCat(value)); }
-  bool number_unsigned(uint64_t value) { return Add(Kind::kNumber, absl::StrCat(value)); }
-  bool number_float(double, const std::string& text) { return Add(Kind::kNumber, text); }
-  bool string(const std::string& text) { return Add(Kind::kString, text); }
+  bool null() { return Add(NodeKind::kNull); }
+  bool boolean(bool value) { return Add(value ? NodeKind::kTrue : NodeKind::kFalse); }
+  bool number_integer(int64_t value) { return Add(NodeKind::kNumber, absl::StrCat(value)); }
+  bool number_unsigned(uint64_t value) { return Add(NodeKind::kNumber, absl::StrCat(value)); }
+  bool number_float(double, const std::string& text) { return Add(NodeKind::kNumber, text); }
+  bool string(const std::string& text) { return Add(NodeKind::kString, text); }
   bool binary(const Json::binary_t&) { return false; }
-  bool start_array(size_t) { return Open(Kind::kArray); }
-  bool start_object(size_t) { return Open(Kind::kObject); }
+  bool start_array(size_t) { return Open(NodeKind::kArray); }
+  bool start_object(size_t) { return Open(NodeKind::kObject); }
 
   bool key(const std::string& text) {
     key_ = text;
@@ -59,7 +59,7 @@ class NodeWriter {
   const absl::Status& status() const { return status_; }
 
  private:
-  bool Add(Kind kind, std::string text = {}) {
+  bool Add(NodeKind kind, std::string text = {}) {
     if (nodes_.size() == max_values_) {
       return Fail(absl::ResourceExhaustedError(
           absl::StrCat("the JSON has more than ", WithCommas(max_values_), " values")));
@@ -72,7 +72,7 @@ class NodeWriter {
     return true;
   }
 
-  bool Open(Kind kind) {
+  bool Open(NodeKind kind) {
     if (open_.size() == kMaxJsonDepth) {
       return Fail(absl::InvalidArgumentError(
           absl::StrCat("invalid JSON: nested more than ", kMaxJsonDepth, " deep")));
@@ -121,7 +121,7 @@ absl::Status JsonNode::Error(std::string_view problem) const {
 }
 
 std::string JsonNode::Dump() const {
-  if (kind == Kind::kNull) return "null";
+  if (kind == NodeKind::kNull) return "null";
   if (is_boolean()) return is_true() ? "true" : "false";
   if (is_number()) return text;
   if (is_string()) return Quoted(text);

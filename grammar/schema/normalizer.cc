@@ -14,7 +14,7 @@ namespace pando::grammar {
 namespace {
 
 // Of references and combinations that apply to one value. It bounds the stack.
-constexpr int kMaxDepth = 128;
+constexpr int kMaxCombinationDepth = 128;
 
 constexpr std::string_view kNoOpposite =
     "cannot be enforced, since no grammar holds the values that fail this schema";
@@ -75,8 +75,9 @@ absl::StatusOr<const ValueSet*> Normalizer::Expand(const Term& term) {
   if (!is_new) return place.Error("refers to itself without going into a property or an item");
 
   absl::StatusOr<ValueSet> set;
-  if (++depth_ > kMaxDepth) {
-    set = place.Error(absl::StrCat("references and combinations nest over ", kMaxDepth, " deep"));
+  if (++depth_ > kMaxCombinationDepth) {
+    set = place.Error(
+        absl::StrCat("references and combinations nest over ", kMaxCombinationDepth, " deep"));
   } else if (syntax_.builder().Spend(10)) {
     set = Compute(term);
   }

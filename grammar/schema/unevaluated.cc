@@ -71,7 +71,7 @@ absl::StatusOr<Shapes<ObjectShape>> Properties(const JsonNode& keyword, const Ke
   return Only(std::move(shape));
 }
 
-Shapes<ArrayShape> Items(const JsonNode& keyword, const Keywords& beside) {
+Shapes<ArrayShape> RestOfItems(const JsonNode& keyword, const Keywords& beside) {
   size_t evaluated = 0;
   for (const JsonNode* other : beside) {
     if (other->key == "unevaluatedItems" ||
@@ -97,7 +97,7 @@ absl::StatusOr<ValueSet> ReadUnevaluated(const JsonNode& keyword, References& re
   ASSIGN_OR_RETURN(const Keywords beside, KeywordsBeside(keyword, references));
   syntax.builder().Spend(4 * beside.size());
   if (keyword.key == "unevaluatedItems") {
-    set.arrays = Items(keyword, beside);
+    set.arrays = RestOfItems(keyword, beside);
   } else {
     ASSIGN_OR_RETURN(set.objects, Properties(keyword, beside, syntax));
   }

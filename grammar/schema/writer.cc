@@ -12,7 +12,7 @@
 namespace pando::grammar {
 namespace {
 
-constexpr int kMaxDepth = 24;
+constexpr int kMaxValueDepth = 24;
 
 absl::StatusOr<Expr> WriteShape(const NumberShape& shape, ValueWriter& writer) {
   return WriteNumber(shape, writer.syntax().builder());
@@ -100,7 +100,7 @@ absl::StatusOr<Expr> ValueWriter::WriteOnce(const Shape& shape) {
     if (!written.is_known || body == kNothing) written = {true, body};
     return absl::OkStatus();
   };
-  if (depth_ < kMaxDepth) {
+  if (depth_ < kMaxValueDepth) {
     RETURN_IF_ERROR(write());
   } else {
     written_[&shape] = {true, builder.NewRule()};

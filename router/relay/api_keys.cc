@@ -18,11 +18,11 @@
 #include "base/format.h"
 #include "base/log.h"
 #include "base/status_macros.h"
+#include "base/utf8.h"
 
 namespace pando::router {
 namespace {
 
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr size_t kMaxTenantBytes = 64;
 
 bool IsTenantName(std::string_view name) {

@@ -30,7 +30,7 @@ int Cached(const Inquiry& inquiry) {
                   inquiry.encoded.TokensOf(inquiry.encoded.prompt->reusable_tokens));
 }
 
-absl::Status Check(Fleet& fleet, const std::string& tenant, Request& request) {
+absl::Status AdoptQuestion(Fleet& fleet, const std::string& tenant, Request& request) {
   RETURN_IF_ERROR(Adopt(fleet, tenant, request));
   if (request.prompts.size() > 1) return FieldError("prompt", "must be one prompt, not a list");
   if (!request.layout.empty()) {
@@ -39,7 +39,7 @@ absl::Status Check(Fleet& fleet, const std::string& tenant, Request& request) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Inquiry>> Plan(Fleet& fleet, const Request& request) {
+absl::StatusOr<std::vector<Inquiry>> PlanInquiries(Fleet& fleet, const Request& request) {
   ASSIGN_OR_RETURN(const auto texts, fleet.ReadyTexts(request.model));
   std::vector<Inquiry> inquiries;
   absl::Status unfit;
@@ -83,7 +83,7 @@ absl::StatusOr<Explanation> Conclude(Replicas& replicas, std::vector<Inquiry> in
 
 void Ask(Fleet& fleet, const Request& request,
          std::function<void(absl::StatusOr<Explanation>)> done) {
-  absl::StatusOr<std::vector<Inquiry>> inquiries = Plan(fleet, request);
+  absl::StatusOr<std::vector<Inquiry>> inquiries = PlanInquiries(fleet, request);
   if (!inquiries.ok()) return done(inquiries.status());
   const auto gathered = std::make_shared<Gathered<std::vector<Inquiry>>>(
       *std::move(inquiries),
@@ -102,7 +102,8 @@ void Ask(Fleet& fleet, const Request& request,
 void ExplainPrompt(Relay& relay, Fleet& fleet, Request request, const std::string& tenant,
                    std::function<bool()> cancelled,
                    std::function<void(absl::StatusOr<Explanation>)> done) {
-  if (const absl::Status status = Check(fleet, tenant, request); !status.ok()) return done(status);
+  if (const absl::Status status = AdoptQuestion(fleet, tenant, request); !status.ok())
+    return done(status);
   const auto kept = std::make_shared<Request>(std::move(request));
   relay.FetchMedia(kept->model, MediaOf(*kept), std::move(cancelled),
                    [&fleet, kept, done = std::move(done)](const absl::Status& status) {

@@ -34,7 +34,7 @@ struct Registration {
   absl::Status refusal;
 };
 
-absl::Status Check(const std::vector<PromptModule>& modules) {
+absl::Status CheckModules(const std::vector<PromptModule>& modules) {
   if (modules.empty() || modules.size() > kMaxModules) {
     return FieldError("modules", absl::StrCat("has ", WithCommas(std::ssize(modules)),
                                               " items but must have 1 to ", kMaxModules));
@@ -96,9 +96,9 @@ absl::StatusOr<std::vector<LayoutModule>> Tokenize(const ModelText& text,
       WithCommas(text.limits().context_tokens), ", which must also hold a prompt and its answer"));
 }
 
-absl::StatusOr<Registration> Plan(Fleet& fleet, const ModulesRequest& request,
-                                  const std::string& tenant) {
-  RETURN_IF_ERROR(Check(request.modules));
+absl::StatusOr<Registration> PlanRegistration(Fleet& fleet, const ModulesRequest& request,
+                                              const std::string& tenant) {
+  RETURN_IF_ERROR(CheckModules(request.modules));
   Registration plan{.computation = {.model = request.model,
                                     .prompts = {std::vector<int32_t>{0}},  // None can be empty.
                                     .sampling = {.max_tokens = 0},
@@ -161,7 +161,7 @@ void TellNext(const std::shared_ptr<Gathered<Registration>>& gathered) {
 
 void RegisterModules(Relay& relay, Fleet& fleet, const ModulesRequest& request,
                      const Errand& errand, std::function<void(absl::StatusOr<Layout>)> done) {
-  absl::StatusOr<Registration> plan = Plan(fleet, request, errand.tenant);
+  absl::StatusOr<Registration> plan = PlanRegistration(fleet, request, errand.tenant);
   if (!plan.ok()) return done(plan.status());
 
   const auto compute = [&relay, api_key = errand.api_key,

@@ -23,7 +23,7 @@ absl::Status Charge(size_t bytes, ByteBudget::Share& share) {
 
 absl::Status ShuttingDown() { return absl::UnavailableError("the router is shutting down"); }
 
-absl::Status Full(int limit) {
+absl::Status RouterFull(int limit) {
   return absl::ResourceExhaustedError(
       absl::StrCat("the router is full: it has ", WithCommas(limit),
                    " requests in flight (--max-requests); retry later"));
@@ -65,7 +65,7 @@ std::function<void()> Relay::Start(Call call) {
     admission = Admit(bytes, continues);
     // Those that wait have a bound of their own, which is fair between tenants.
     if (admission.ok() && std::ssize(running_) - room_.size() >= max_requests_)
-      admission = Full(max_requests_);
+      admission = RouterFull(max_requests_);
     if (admission.ok()) running_.emplace(exchange.get(), exchange);
   }
   if (admission.ok()) {
@@ -88,7 +88,7 @@ absl::StatusOr<std::shared_ptr<void>> Relay::Hold(size_t bytes) {
   RETURN_IF_ERROR(Charge(bytes, *share));
   const absl::MutexLock lock(mutex_);
   if (closed_) return ShuttingDown();
-  if (holds_ >= max_requests_) return Full(max_requests_);
+  if (holds_ >= max_requests_) return RouterFull(max_requests_);
   ++holds_;
   return std::shared_ptr<void>(this, [this, share = std::move(share)](void*) {
     const absl::MutexLock lock(mutex_);

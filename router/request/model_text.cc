@@ -35,7 +35,7 @@ absl::Status CheckEchoes(const Sampling& sampling, const std::vector<EncodedProm
                                          WithCommas(kMaxEchoedTokens)));
 }
 
-size_t TextBytes(const Prompt& prompt) {
+size_t PromptBytes(const Prompt& prompt) {
   if (const auto* text = std::get_if<std::string>(&prompt)) return text->size();
   size_t bytes = 0;
   if (const auto* messages = std::get_if<std::vector<ChatMessage>>(&prompt)) {
@@ -84,7 +84,7 @@ absl::StatusOr<std::vector<EncodedPrompt>> ModelText::Encode(const Request& requ
   for (const auto& [token, bias] : request.sampling.logit_bias) {
     RETURN_IF_ERROR(CheckIds("logit_bias", {&token, 1}));
   }
-  for (const Prompt& prompt : request.prompts) RETURN_IF_ERROR(CheckBytes(TextBytes(prompt)));
+  for (const Prompt& prompt : request.prompts) RETURN_IF_ERROR(CheckBytes(PromptBytes(prompt)));
   RETURN_IF_ERROR(CheckMedia(request));
 
   const TokenMemo memo(*recent_tokens_, request.cache_salt);

@@ -128,7 +128,7 @@ Value Select(const Value& input, const Arguments& arguments) {
   return list;
 }
 
-Value Join(const Value& input, const Arguments& arguments) {
+Value JoinItems(const Value& input, const Arguments& arguments) {
   const auto [separator, path] = arguments.Bind("d", "attribute");
   Collection parts;
   for (const Value& item : ItemsOf(input)) parts.Add(Attribute(item, path));
@@ -206,7 +206,7 @@ Value ApplyFilter(std::string_view name, const Value& input, const Arguments& ar
       {"float", ToNumber<false>},
       {"indent", Indent},
       {"int", ToNumber<true>},
-      {"join", Join},
+      {"join", JoinItems},
       {"map", Map},
       {"max", Extreme<true>},
       {"min", Extreme<false>},

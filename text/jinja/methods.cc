@@ -15,13 +15,11 @@
 namespace pando::jinja {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
-
 using Method = Value (*)(const Value& self, const Arguments& arguments);
 
 // A count for which none, or a negative one, means no limit.
 size_t Limit(const Value& count) {
-  return count.is_nothing() || count.integer() < 0 ? kNowhere : count.integer();
+  return count.is_nothing() || count.integer() < 0 ? std::string_view::npos : count.integer();
 }
 
 template <bool kLeft, bool kRight>
@@ -31,7 +29,7 @@ Value Strip(const Value& self, const Arguments& arguments) {
     if (characters.is_nothing()) return IsPythonSpace(c);
     std::string character;
     AppendUtf8(c, character);
-    return characters.text().find(character) != kNowhere;
+    return characters.text().find(character) != std::string_view::npos;
   };
   const std::string_view text = self.text();
   return self.string().Slice(kLeft ? SkipForward(text, 0, strips) : 0,
@@ -64,7 +62,7 @@ Value Split(const Value& self, const Arguments& arguments) {
     if (by_space && begin == text.size()) break;
     size_t end =
         by_space ? SkipForward(text, begin, is_visible) : text.find(Separator(separator), begin);
-    if (cuts == 0 || end == kNowhere) end = text.size();
+    if (cuts == 0 || end == std::string_view::npos) end = text.size();
     parts.Add(self.string().Slice(begin, end));
     begin = end + (by_space ? 0 : separator.text().size());
   }
@@ -77,7 +75,7 @@ Value Replace(const Value& self, const Arguments& arguments) {
   size_t done = 0;
   for (size_t left = Limit(count); left > 0; --left) {
     const size_t at = self.text().find(Separator(from), done);
-    if (at == kNowhere) break;
+    if (at == std::string_view::npos) break;
     out.Append(self.string(), done, at);
     out.Append(to.string());
     CheckSize(out.size());
@@ -89,7 +87,7 @@ Value Replace(const Value& self, const Arguments& arguments) {
 
 Value Find(const Value& self, const Arguments& arguments) {
   const size_t at = self.text().find(arguments.Bind("sub")[0].text());
-  return at == kNowhere ? -1 : Length(self.string().Slice(0, at));
+  return at == std::string_view::npos ? -1 : Length(self.string().Slice(0, at));
 }
 
 Value Join(const Value& self, const Arguments& arguments) {
@@ -108,7 +106,7 @@ Value Format(const Value& self, const Arguments& arguments) {
   auto argument = arguments.positional.begin();
   TracedString out;
   size_t done = 0;
-  for (size_t at; (at = text.find_first_of("{}", done)) != kNowhere; done = at + 2) {
+  for (size_t at; (at = text.find_first_of("{}", done)) != std::string_view::npos; done = at + 2) {
     const std::string_view pair = text.substr(at, 2);
     out.Append(self.string(), done, pair == "{}" ? at : at + 1);
     if (pair == "{}" && argument != arguments.positional.end()) {
@@ -139,7 +137,7 @@ Value ChangeCase(const Value& self, const Arguments& arguments) {
     out.Append(character, self.string().OriginAt(at));
     in_word = kCapitals == Capitals::kAfterNonLetter
                   ? utf8proc_toupper(c) != utf8proc_tolower(c)
-                  : !IsPythonSpace(c) && character.find_first_of("-({[<") == kNowhere;
+                  : !IsPythonSpace(c) && character.find_first_of("-({[<") == std::string_view::npos;
     at += next.size;
   }
   return out;

@@ -4,12 +4,11 @@
 #include <cmath>
 #include <vector>
 
+#include "base/utf8.h"
 #include "text/jinja/print.h"
 
 namespace pando::jinja {
 namespace {
-
-bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
 
 // Where each character begins, then the text's size.
 std::vector<uint32_t> CharacterOffsets(std::string_view text) {

@@ -41,7 +41,7 @@ struct Benchmark {
 
 std::map<std::string, Benchmark>& Benchmarks();
 
-// In a benchmark's file: const bool kRegistered = Register("limits", RunLimits);
+// In a benchmark's file: const bool kLimitsRegistered = Register("limits", RunLimits);
 bool Register(const char* name, absl::StatusOr<Report> (*run)(const Options&),
               int default_repeats = 3, bool uses_model = true) noexcept;
 

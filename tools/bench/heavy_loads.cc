@@ -23,7 +23,7 @@ constexpr int kStreamTokens = 1000;
 
 constexpr int kFactor = 10;
 constexpr int kUsualPrompt = 400;
-constexpr int kDecodeTokens = 32;
+constexpr int kLoadedDecodeTokens = 32;
 constexpr int kUsualQueue = 64;  // It fills a CPU's seats, so a longer one gains no larger batch.
 constexpr int kUsualNodes = 300;
 constexpr int kShortPrompt = 8;
@@ -178,7 +178,7 @@ absl::Status ScalePrompt(const Session& session, const Costs& costs, Report& rep
   for (const int i : {0, 1}) {
     Call call = ColdCall(kLengths[i], 1);
     ASSIGN_OR_RETURN(const Answer cold, session.Generate(call));
-    call.max_tokens = kDecodeTokens;
+    call.max_tokens = kLoadedDecodeTokens;
     ASSIGN_OR_RETURN(const Answer cached, session.Generate(call));
     prefill[i] = cold.first_token_seconds / kLengths[i];
     decode[i] = cached.first_token_seconds + cached.later_seconds;
@@ -186,8 +186,8 @@ absl::Status ScalePrompt(const Session& session, const Costs& costs, Report& rep
   report.Add("prefill_growth", prefill[1] / prefill[0]);
   report.Add("prefill_growth_of_arithmetic",
              costs.PrefillFlops(kLengths[1]) / costs.PrefillFlops(kLengths[0]) / kFactor);
-  const double usual = kLengths[0] + kDecodeTokens / 2.0;
-  const double large = kLengths[1] + kDecodeTokens / 2.0;
+  const double usual = kLengths[0] + kLoadedDecodeTokens / 2.0;
+  const double large = kLengths[1] + kLoadedDecodeTokens / 2.0;
   report.Add("decode_growth", decode[1] / decode[0]);
   report.Add("decode_growth_of_bytes", costs.DecodeBytes(large) / costs.DecodeBytes(usual));
   report.Add("decode_growth_of_arithmetic", costs.DecodeFlops(large) / costs.DecodeFlops(usual));
@@ -215,7 +215,7 @@ absl::StatusOr<Report> RunScaling(const Options& options) {
   return report;
 }
 
-const bool kRegistered = Register("gap", RunGap) && Register("scaling", RunScaling);
+const bool kHeavyLoadsRegistered = Register("gap", RunGap) && Register("scaling", RunScaling);
 
 }  // namespace
 }  // namespace pando::bench

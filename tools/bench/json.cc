@@ -35,7 +35,7 @@ constexpr const char* kSchema = R"({
 })";
 
 // The same instruction and worked example, and then a made-up person.
-std::string Prompt(int person) {
+std::string ExtractionPrompt(int person) {
   const auto pick = [person](const char* field, std::array<const char*, 4> options) {
     return options[StableHash(field, person) % options.size()];
   };
@@ -68,7 +68,7 @@ absl::Status Compare(const Session& session, int people, int concurrency, const 
   std::array<double, kModes> seconds = {};
   std::vector<std::vector<int32_t>> prompts(people + 1);
   for (int person = 0; person <= people; ++person) {
-    ASSIGN_OR_RETURN(prompts[person], session.Tokenize(Prompt(person)));
+    ASSIGN_OR_RETURN(prompts[person], session.Tokenize(ExtractionPrompt(person)));
   }
   const auto ask = [&](int mode, int person) -> absl::Status {
     Call call = {.tokens = prompts[person], .max_tokens = kMaxTokens, .salt = salts[mode]};
@@ -126,7 +126,7 @@ absl::StatusOr<Report> RunJson(const Options& options) {
   return report;
 }
 
-const bool kRegistered = Register("json", RunJson);
+const bool kJsonRegistered = Register("json", RunJson);
 
 }  // namespace
 }  // namespace pando::bench

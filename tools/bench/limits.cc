@@ -112,8 +112,8 @@ absl::StatusOr<Report> RunSharedPrefix(const Options& options) {
   return report;
 }
 
-const bool kRegistered = Register("limits", RunLimits, /*default_repeats=*/9) &&
-                         Register("shared-prefix", RunSharedPrefix);
+const bool kLimitsRegistered = Register("limits", RunLimits, /*default_repeats=*/9) &&
+                               Register("shared-prefix", RunSharedPrefix);
 
 }  // namespace
 }  // namespace pando::bench

@@ -123,7 +123,7 @@ absl::StatusOr<Report> RunModules(const Options& options) {
   return report;
 }
 
-const bool kRegistered = Register("modules", RunModules);
+const bool kModulesRegistered = Register("modules", RunModules);
 
 }  // namespace
 }  // namespace pando::bench

@@ -19,13 +19,13 @@
 namespace pando::bench {
 namespace {
 
-struct Workload {
+struct ProgramWorkload {
   const char* name;
   int programs;
   int sample;  // How many of them are also run alone.
 };
 
-struct Pass {
+struct ProgramPass {
   std::string source;
   double seconds = 0;
   double prompt_tokens = 0;
@@ -35,8 +35,8 @@ struct Pass {
 };
 
 struct Passes {
-  Pass batch;
-  Pass alone;
+  ProgramPass batch;
+  ProgramPass alone;
 };
 
 // tools/pando keeps the binary in a checkout's .build, and a checkout can install what it needs.
@@ -70,7 +70,7 @@ absl::StatusOr<std::string> RunPython(const Target& target,
   return text;
 }
 
-absl::Status CheckPackage(const Target& target, const Workload& workload) {
+absl::Status CheckPackage(const Target& target, const ProgramWorkload& workload) {
   Log(Severity::kInfo, "looking for the Python package");
   absl::Status found = RunPython(target, {"-c", "import pando.bench.workloads"}).status();
   if (found.ok()) return found;
@@ -81,14 +81,14 @@ absl::Status CheckPackage(const Target& target, const Workload& workload) {
       "); run `pip install .` in a checkout of Pando, or use tools/pando there"));
 }
 
-absl::StatusOr<Pass> RunPass(const Target& target, std::vector<std::string> arguments, int sample,
-                             int concurrency) {
+absl::StatusOr<ProgramPass> RunPass(const Target& target, std::vector<std::string> arguments,
+                                    int sample, int concurrency) {
   arguments.push_back(absl::StrCat("--sample=", sample));
   arguments.push_back(absl::StrCat("--concurrency=", concurrency));
   ASSIGN_OR_RETURN(const std::string text, RunPython(target, arguments));
   ASSIGN_OR_RETURN(const Json json, ParseJson(text));
   try {
-    Pass pass;
+    ProgramPass pass;
     json.at("source").get_to(pass.source);
     json.at("seconds").get_to(pass.seconds);
     json.at("prompt_tokens").get_to(pass.prompt_tokens);
@@ -106,8 +106,8 @@ absl::StatusOr<Pass> RunPass(const Target& target, std::vector<std::string> argu
   }
 }
 
-absl::StatusOr<Passes> RunPasses(const Options& options, const Workload& workload, int concurrency,
-                                 bool cache, Report& report) {
+absl::StatusOr<Passes> RunPasses(const Options& options, const ProgramWorkload& workload,
+                                 int concurrency, bool cache, Report& report) {
   const Target& target = options.target;
   ASSIGN_OR_RETURN(const Session session,
                    cache ? Session::Open(target) : Session::Open(target, {"--no-prefix-cache"}));
@@ -127,7 +127,7 @@ absl::StatusOr<Passes> RunPasses(const Options& options, const Workload& workloa
   return passes;
 }
 
-void CompareBatches(const Pass& cached, const Pass& plain, Report& report) {
+void CompareBatches(const ProgramPass& cached, const ProgramPass& plain, Report& report) {
   const auto programs = static_cast<double>(cached.answers.size());
   const auto requests = static_cast<double>(cached.exchanges.size());
   const auto optimal = static_cast<double>(OptimalHits(cached.exchanges));
@@ -144,7 +144,7 @@ void CompareBatches(const Pass& cached, const Pass& plain, Report& report) {
   report.Add("same_answers", same / programs);
 }
 
-absl::StatusOr<Report> Measure(const Options& options, Workload workload) {
+absl::StatusOr<Report> MeasurePrograms(const Options& options, ProgramWorkload workload) {
   RETURN_IF_ERROR(CheckPackage(options.target, workload));
   if (options.requests > 0) workload.programs = options.requests;
   if (options.requests > 0) workload.sample = workload.programs;
@@ -165,22 +165,22 @@ absl::StatusOr<Report> Measure(const Options& options, Workload workload) {
   return report;
 }
 
-constexpr Workload kAgent = {"agent", 6, 2};
-constexpr Workload kExtraction = {"extraction", 16, 4};
-constexpr Workload kJudge = {"judge", 4, 2};
-constexpr Workload kRag = {"rag", 4, 2};
-constexpr Workload kSelfConsistency = {"self-consistency", 4, 2};
-constexpr Workload kSkeleton = {"skeleton", 8, 3};
-constexpr Workload kTreeOfThought = {"tree-of-thought", 4, 2};
+constexpr ProgramWorkload kAgent = {"agent", 6, 2};
+constexpr ProgramWorkload kExtraction = {"extraction", 16, 4};
+constexpr ProgramWorkload kJudge = {"judge", 4, 2};
+constexpr ProgramWorkload kRag = {"rag", 4, 2};
+constexpr ProgramWorkload kSelfConsistency = {"self-consistency", 4, 2};
+constexpr ProgramWorkload kSkeleton = {"skeleton", 8, 3};
+constexpr ProgramWorkload kTreeOfThought = {"tree-of-thought", 4, 2};
 
-template <const Workload&... kWorkloads>
+template <const ProgramWorkload&... kWorkloads>
 bool RegisterAll() noexcept {
   return (Register(kWorkloads.name,
-                   [](const Options& options) { return Measure(options, kWorkloads); }) &&
+                   [](const Options& options) { return MeasurePrograms(options, kWorkloads); }) &&
           ...);
 }
 
-const bool kRegistered =
+const bool kProgramsRegistered =
     RegisterAll<kAgent, kExtraction, kJudge, kRag, kSelfConsistency, kSkeleton, kTreeOfThought>();
 
 }  // namespace

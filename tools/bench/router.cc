@@ -16,7 +16,8 @@ absl::StatusOr<Report> RunRouter(const Options& options) {
   return report;
 }
 
-const bool kRegistered = Register("router", RunRouter, /*default_repeats=*/5, /*uses_model=*/false);
+const bool kRouterRegistered =
+    Register("router", RunRouter, /*default_repeats=*/5, /*uses_model=*/false);
 
 }  // namespace
 }  // namespace pando::bench

@@ -20,7 +20,7 @@ using router::HashedPrompt;
 
 constexpr int kGroups = 1000;
 constexpr int kBlocksPerGroup = 10'000;
-constexpr int kPromptTokens = 8000;
+constexpr int kConversationTokens = 8000;
 constexpr int kSystemTokens = 512;  // Every prompt starts with them, and every group holds them.
 constexpr int kNewTokensOfATurn = 512;
 constexpr int kOpenRoutes = 4 * kGroups;
@@ -77,7 +77,7 @@ class Fleet {
   absl::StatusOr<double> Route(bool next_turn) {
     const int home = random_.Below(kGroups);
     const int conversation = next_turn ? groups_[home].conversations.back() : ++conversations_;
-    std::vector<int32_t> tokens = Tokens(conversation, kPromptTokens);
+    std::vector<int32_t> tokens = Tokens(conversation, kConversationTokens);
     std::fill(tokens.end() - kNewTokensOfATurn, tokens.end(), ++conversations_);
 
     const absl::Time start = SteadyNow();
@@ -85,7 +85,8 @@ class Fleet {
     ASSIGN_OR_RETURN(router::Route route, balancer.Place({.prompts = {&prompt, 1}}, start));
     const double took = MicrosecondsSince(start);
 
-    if (route.best.tokens != (next_turn ? kPromptTokens - kNewTokensOfATurn : kSystemTokens)) {
+    if (route.best.tokens !=
+        (next_turn ? kConversationTokens - kNewTokensOfATurn : kSystemTokens)) {
       return absl::InternalError("the router missed a prefix that a group holds");
     }
     open_.push_back(std::move(route));
@@ -111,7 +112,7 @@ class Fleet {
   }
 
   static std::vector<uint64_t> OwnBlocks(int conversation) {
-    const HashedPrompt prompt(1, "", Tokens(conversation, kPromptTokens - kNewTokensOfATurn));
+    const HashedPrompt prompt(1, "", Tokens(conversation, kConversationTokens - kNewTokensOfATurn));
     return {prompt.blocks.begin() + kSystemTokens / kHashBlockTokens, prompt.blocks.end()};
   }
 

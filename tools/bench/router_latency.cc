@@ -20,7 +20,7 @@ namespace pando::bench {
 namespace {
 
 constexpr int kDefaultRequests = 500;
-constexpr int kPromptTokens = 32;
+constexpr int kProbeTokens = 32;
 constexpr const char* kSmallModel = R"({"model_type": "llama", "num_hidden_layers": 1,
     "hidden_size": 128, "num_attention_heads": 4, "intermediate_size": 128, "vocab_size": 320,
     "max_position_embeddings": 256})";
@@ -63,7 +63,7 @@ absl::Status MeasureAddedLatency(const Options& options, Report& report) {
   v1::DescribeResponse description;
   RETURN_IF_ERROR(FromGrpcStatus(group.Describe(&context, {}, &description)));
 
-  const Call call{.tokens = std::vector<int32_t>(kPromptTokens, 100), .max_tokens = 1};
+  const Call call{.tokens = std::vector<int32_t>(kProbeTokens, 100), .max_tokens = 1};
   v1::RunRequest request;
   request.set_fingerprint(description.fingerprint());
   request.mutable_prompt()->Assign(call.tokens.begin(), call.tokens.end());

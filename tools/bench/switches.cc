@@ -195,8 +195,8 @@ absl::StatusOr<Report> RunPerplexity(const Options& options) {
   return report;
 }
 
-const bool kRegistered = Register("speculation", RunSpeculation) &&
-                         Register("perplexity", RunPerplexity, /*default_repeats=*/1);
+const bool kSwitchesRegistered = Register("speculation", RunSpeculation) &&
+                                 Register("perplexity", RunPerplexity, /*default_repeats=*/1);
 
 }  // namespace
 }  // namespace pando::bench

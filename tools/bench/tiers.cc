@@ -197,7 +197,7 @@ absl::StatusOr<Report> RunTiers(const Options& options) {
   return report;
 }
 
-const bool kRegistered = Register("tiers", RunTiers);
+const bool kTiersRegistered = Register("tiers", RunTiers);
 
 }  // namespace
 }  // namespace pando::bench

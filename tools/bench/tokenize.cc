@@ -92,7 +92,7 @@ absl::StatusOr<Report> RunTokenize(const Options& options) {
   return report;
 }
 
-const bool kRegistered = Register("tokenize", RunTokenize);
+const bool kTokenizeRegistered = Register("tokenize", RunTokenize);
 
 }  // namespace
 }  // namespace pando::bench

@@ -30,11 +30,11 @@ constexpr std::array kQuestions = {"What is in this picture?",
                                    "Describe its top left corner.",
                                    "Would it suit a book cover?"};
 constexpr int kAsked = kQuestions.size();
-constexpr int kNewTokens = 8;
+constexpr int kCaptionTokens = 8;
 // In the test of memory, each cache holds about so many pictures.
 constexpr int kCachedPictures = 2;
 
-struct Pass {
+struct PicturePass {
   double seconds = 0;
   std::array<Answer, kAsked> answers;
 
@@ -46,14 +46,14 @@ struct Pass {
 };
 
 // All questions at once. With `cache`, the picture starts cold all the same.
-absl::StatusOr<Pass> AskAbout(const Session& session, const std::string& picture, bool cache,
-                              int concurrency) {
-  Pass pass;
+absl::StatusOr<PicturePass> AskAbout(const Session& session, const std::string& picture, bool cache,
+                                     int concurrency) {
+  PicturePass pass;
   const std::string shared_salt = FreshSalt();
   const auto ask = [&](int i) -> absl::Status {
     const std::string salt = cache ? shared_salt : FreshSalt();
     const Call call = {.messages = {{"user", kQuestions[i]}},
-                       .max_tokens = kNewTokens,
+                       .max_tokens = kCaptionTokens,
                        .salt = salt,
                        .picture = WithComment(picture, salt)};
     ASSIGN_OR_RETURN(pass.answers[i], session.Generate(call));
@@ -70,16 +70,16 @@ absl::StatusOr<Answer> AskOnce(const Session& session, int seed, const std::stri
                            .picture = DrawPicture(seed)});
 }
 
-absl::Status CompareWithNoCache(const Session& session, const Options& options, int repeat,
-                                Report& report) {
+absl::Status ComparePictureWithNoCache(const Session& session, const Options& options, int repeat,
+                                       Report& report) {
   const int pictures = Or(options.requests, 1);
   const int concurrency = Or(options.concurrency, kAsked);
   double seconds = 0;
   double seconds_without = 0;
   for (int i = 0; i < pictures; ++i) {
     const std::string picture = DrawPicture(repeat * pictures + i);
-    ASSIGN_OR_RETURN(const Pass cached, AskAbout(session, picture, true, concurrency));
-    ASSIGN_OR_RETURN(const Pass plain, AskAbout(session, picture, false, concurrency));
+    ASSIGN_OR_RETURN(const PicturePass cached, AskAbout(session, picture, true, concurrency));
+    ASSIGN_OR_RETURN(const PicturePass plain, AskAbout(session, picture, false, concurrency));
     seconds += cached.seconds;
     seconds_without += plain.seconds;
     double same = 0;
@@ -145,7 +145,7 @@ absl::StatusOr<Report> Measure(const Options& options) {
   Report report = {.name = "vision",
                    .settings = {{"pictures", "generated: JPEG, 640 by 480"},
                                 {"questions", absl::StrCat(kAsked, " a picture")},
-                                {"new_tokens", absl::StrCat(kNewTokens)}}};
+                                {"new_tokens", absl::StrCat(kCaptionTokens)}}};
   Facts facts;
   Answer first;
   {
@@ -154,7 +154,7 @@ absl::StatusOr<Report> Measure(const Options& options) {
     ASSIGN_OR_RETURN(first, AskOnce(session, -1, FreshSalt()));  // To warm up.
     for (int repeat = 1; repeat <= options.repeats; ++repeat) {
       Log(Severity::kInfo, "measuring", {{"repeat", repeat}, {"of", options.repeats}});
-      RETURN_IF_ERROR(CompareWithNoCache(session, options, repeat, report));
+      RETURN_IF_ERROR(ComparePictureWithNoCache(session, options, repeat, report));
     }
   }
   if (!options.target.server.empty()) return report;
@@ -184,7 +184,7 @@ absl::StatusOr<Report> RunVision(const Options& given) {
   return report;
 }
 
-const bool kRegistered = Register("vision", RunVision);
+const bool kVisionRegistered = Register("vision", RunVision);
 
 }  // namespace
 }  // namespace pando::bench

@@ -174,8 +174,8 @@ absl::StatusOr<Report> RunThroughput(const Options& options) {
   return report;
 }
 
-const bool kRegistered = Register("few-shot", RunFewShot) && Register("chat", RunChat) &&
-                         Register("throughput", RunThroughput);
+const bool kWorkloadsRegistered = Register("few-shot", RunFewShot) && Register("chat", RunChat) &&
+                                  Register("throughput", RunThroughput);
 
 }  // namespace
 }  // namespace pando::bench

@@ -36,7 +36,8 @@ def compile_commands() -> dict[str, list[str]]:
         "bazel-out/": _bazel("info", "execution_root").strip(),
         "external/": _bazel("info", "output_base").strip(),
     }
-    query = ["--output=jsonproto", "--noinclude_artifacts", 'mnemonic("CppCompile", //...)']
+    query = ["--config=separately", "--output=jsonproto", "--noinclude_artifacts"]
+    query.append('mnemonic("CppCompile", //...)')
     configs = [["--config=cuda"], []] if HAS_NVCC else [[]]
     graphs = [json.loads(_bazel("aquery", *config, *query)) for config in configs]
     commands = {}

@@ -26,7 +26,7 @@ void AddSequence(const std::vector<int32_t>& slots, int rows, int vocabulary, Fo
   plan.table_starts.push_back(static_cast<int32_t>(plan.slot_tables.size()));
 }
 
-std::vector<StepPlan> Script(int prefix_tokens, int vocabulary) {
+std::vector<StepPlan> PlanSharedPrefix(int prefix_tokens, int vocabulary) {
   std::vector<StepPlan> plans;
   int32_t next_slot = 0;
   const auto advance = [&](std::vector<int32_t>& slots, int rows) {
@@ -62,7 +62,7 @@ absl::StatusOr<PrefixRun> RunBehindPrefix(const ModelConfig& config, int prefix_
   ASSIGN_OR_RETURN(const auto executor, LoadForTrial(layer, gpu.activation_dtype(),
                                                      prefix_tokens + kTrialStreams * kOwnTokens,
                                                      gpu, collective, shared_prefix_attention));
-  const std::vector<StepPlan> plans = Script(prefix_tokens, layer.vocabulary);
+  const std::vector<StepPlan> plans = PlanSharedPrefix(prefix_tokens, layer.vocabulary);
   PrefixRun run = {.fallbacks = gpu.Fallbacks()};
   ASSIGN_OR_RETURN(run.logprobs, Score(*executor, plans));
   ASSIGN_OR_RETURN(run.step_seconds, SecondsFor(*executor, plans.back()));

@@ -58,7 +58,7 @@ std::string Grid(const Plot& plot, const Axis& x, const Axis& y) {
   return svg;
 }
 
-std::string Line(const Series& series, const Axis& x, const Axis& y) {
+std::string Polyline(const Series& series, const Axis& x, const Axis& y) {
   std::string points;
   std::string marks;
   for (const auto& [across, up] : series.points) {
@@ -101,7 +101,8 @@ std::string RenderPlot(const Plot& plot) {
   for (size_t i = 0; i < plot.series.size(); ++i) {
     absl::StrAppendFormat(&legend, R"(<span class="series%d">● %s</span>)", i,
                           EscapeHtml(plot.series[i].name));
-    absl::StrAppendFormat(&lines, R"(<g class="series%d">%s</g>)", i, Line(plot.series[i], x, y));
+    absl::StrAppendFormat(&lines, R"(<g class="series%d">%s</g>)", i,
+                          Polyline(plot.series[i], x, y));
   }
   const std::string title = EscapeHtml(plot.title);
   return absl::StrFormat(

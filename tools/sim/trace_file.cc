@@ -13,6 +13,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "base/status_macros.h"
+#include "base/utf8.h"
 #include "tools/sim/trace.h"
 
 namespace pando::sim {
@@ -86,7 +87,7 @@ absl::StatusOr<Trace> ParseTrace(std::string_view text, int block_tokens) {
   int number = 0;
   for (std::string_view row : absl::StrSplit(text, '\n')) {
     ++number;
-    row = absl::StripAsciiWhitespace(absl::StripPrefix(row, "\xEF\xBB\xBF"));
+    row = absl::StripAsciiWhitespace(absl::StripPrefix(row, kByteOrderMark));
     if (row.empty()) continue;
     RETURN_IF_ERROR(WithContext(ParseLine(row, block_tokens, lines.emplace_back(Line{number})),
                                 absl::StrCat("line ", number)));

@@ -76,7 +76,7 @@ absl::StatusOr<std::vector<int32_t>> GrammarGuide::FindRun() {
     }
     rest.remove_prefix(vocabulary.bytes(token).size());
     run.push_back(token);
-    const bool inside_character = (static_cast<uint8_t>(*rest.data()) & 0xC0) == 0x80;
+    const bool inside_character = !StartsCharacter(*rest.data());
     if (!inside_character) whole_characters = run.size();
   }
   run.resize(whole_characters);

@@ -16,7 +16,7 @@ namespace pando {
 
 // Pictures for FakeExecutor, known by a digit. It has room for few, in the order of their claims,
 // and keeps none that is not claimed.
-class FakeVision : public Tower {
+class FakeVision : public TowerSteps {
  public:
   static constexpr int kStages = 3;
   static constexpr int kStageRows = 4;

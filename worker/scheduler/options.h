@@ -23,8 +23,8 @@ struct SchedulerOptions {
   // Of the pool: what all pins may hold, and one tenant's.
   double pin_share = 0.5;
   double tenant_pin_share = 0.25;
-  int mask_words = 0;      // Of one Guide's mask.
-  Tower* tower = nullptr;  // If the model has one. It must outlive the scheduler.
+  int mask_words = 0;           // Of one Guide's mask.
+  TowerSteps* tower = nullptr;  // If the model has one. It must outlive the scheduler.
   // These two learn what steps cost from the times that Plan and Finish are given.
   bool speculation = false;
   // What a step may take while sequences are decoding, as far as work on prompts decides that.

@@ -38,9 +38,9 @@ class Pictures {
 
 // The vision tower's share of steps. Its work is counted in rows of the language model that take as
 // much arithmetic.
-class Tower {
+class TowerSteps {
  public:
-  virtual ~Tower() = default;
+  virtual ~TowerSteps() = default;
 
   // Fills an empty plan with the next stages that cost at most `rows`, but with at least one, and
   // returns their cost, rounded up. With nothing to do it leaves the plan empty and returns 0.

@@ -143,7 +143,7 @@ void PlanBuilder::AdvanceModule(Stretch& stretch, const ModuleSpec& module, int 
   EndSequence({}, std::span(stretch.slots).first(stretch.computed), {}, module.position + begin);
 }
 
-void PlanBuilder::AdvanceTower(Tower& tower, int rows) {
+void PlanBuilder::AdvanceTower(TowerSteps& tower, int rows) {
   work_.tower_rows = tower.Plan(rows, plan_.encode);
 }
 

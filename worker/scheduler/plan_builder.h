@@ -42,7 +42,7 @@ class PlanBuilder {
   // Advances a sequence by some of those, and then by its draft, which it shortens to fit.
   void Advance(Sequence& sequence, int rows, int spare = 0);
   void AdvanceModule(Stretch& stretch, const ModuleSpec& module, int rows);
-  void AdvanceTower(Tower& tower, int rows);
+  void AdvanceTower(TowerSteps& tower, int rows);
 
   const StepWork& work() const { return work_; }
   StepPlan& plan() { return plan_; }

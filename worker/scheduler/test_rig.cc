@@ -42,7 +42,7 @@ class PatternGuide : public Guide {
   size_t accepted_ = 0;
 };
 
-SchedulerOptions WithTower(SchedulerOptions options, Tower& tower) {
+SchedulerOptions WithTower(SchedulerOptions options, TowerSteps& tower) {
   options.tower = &tower;
   return options;
 }

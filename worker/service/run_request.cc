@@ -18,7 +18,6 @@ constexpr int kMaxChoices = 128;
 // A router adds a chat template's stop strings to its client's.
 constexpr int kMaxStops = 128;
 constexpr int kMaxStopBytes = 1024;
-constexpr int kMaxNamespaceBytes = 4096;
 constexpr int kMaxPins = 16;
 constexpr int kMaxPinSeconds = 24 * 3600;
 constexpr double kLargestInt = std::numeric_limits<int32_t>::max();

@@ -19,6 +19,8 @@ class AddLayoutRequest;
 class RunRequest;
 }  // namespace v1
 
+inline constexpr int kMaxNamespaceBytes = 4096;
+
 struct ParsedRun {
   RequestSpec spec;
   TextSpec text;

@@ -13,22 +13,22 @@
 #include "net/grpc_status.h"
 #include "pando/v1/transfer.grpc.pb.h"
 #include "worker/service/picture_transfer.h"
+#include "worker/service/run_request.h"
 #include "worker/store/warming.h"
 #include "worker/store/wire.h"
 
 namespace pando {
 namespace {
 
-using Context = grpc::ServerContext;
+using BlockingContext = grpc::ServerContext;
 
 // Half of what gRPC's clients take by default.
 constexpr int64_t kChunkBytes = 2 << 20;
-constexpr size_t kMaxNamespaceBytes = 4096;
 // For a call that came with a later deadline, or none.
 constexpr absl::Duration kLongestTransfer = absl::Minutes(1);
 constexpr absl::Duration kHoldPeriod = absl::Milliseconds(10);
 
-absl::Time DeadlineOf(const Context& context) {
+absl::Time DeadlineOf(const BlockingContext& context) {
   return SteadyNow() +
          std::min(kLongestTransfer, absl::FromChrono(context.deadline()) - absl::Now());
 }
@@ -57,7 +57,7 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
     mutex_.AwaitWithTimeout(absl::Condition(&ended), ended_by - SteadyNow());
   }
 
-  grpc::Status DescribeKv(Context* context, const v1::DescribeKvRequest* request,
+  grpc::Status DescribeKv(BlockingContext* context, const v1::DescribeKvRequest* request,
                           v1::DescribeKvResponse* response) override {
     return Reading([&] {
       WriteOrigin(port().origin(), *response->mutable_origin());
@@ -67,17 +67,17 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
     });
   }
 
-  grpc::Status ListPrefixes(Context* context, const v1::ListPrefixesRequest* request,
+  grpc::Status ListPrefixes(BlockingContext* context, const v1::ListPrefixesRequest* request,
                             grpc::ServerWriter<v1::CachedPrefix>* out) override {
     return Reading([&] { return List(*context, *request, *out); });
   }
 
-  grpc::Status ReadPrefix(Context* context, const v1::ReadPrefixRequest* request,
+  grpc::Status ReadPrefix(BlockingContext* context, const v1::ReadPrefixRequest* request,
                           grpc::ServerWriter<v1::KvChunk>* out) override {
     return Reading([&] { return Read(*request, *out); });
   }
 
-  grpc::Status ReadPictures(Context* context, const v1::ReadPicturesRequest* request,
+  grpc::Status ReadPictures(BlockingContext* context, const v1::ReadPicturesRequest* request,
                             grpc::ServerWriter<v1::PicturePiece>* out) override {
     return Reading([&] {
       const auto send = [&](const v1::PicturePiece& piece) { return out->Write(piece); };
@@ -86,17 +86,17 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
     });
   }
 
-  grpc::Status WritePictures(Context* context, grpc::ServerReader<v1::CacheRecord>* in,
+  grpc::Status WritePictures(BlockingContext* context, grpc::ServerReader<v1::CacheRecord>* in,
                              v1::LoadResponse* response) override {
     return Writing([&] { return TakePictures(*in, *response); });
   }
 
-  grpc::Status WritePrefix(Context* context, grpc::ServerReader<v1::CacheRecord>* in,
+  grpc::Status WritePrefix(BlockingContext* context, grpc::ServerReader<v1::CacheRecord>* in,
                            v1::LoadResponse* response) override {
     return Writing([&] { return Write(*context, *in, *response); });
   }
 
-  grpc::Status Warm(Context* context, const v1::WarmRequest* request,
+  grpc::Status Warm(BlockingContext* context, const v1::WarmRequest* request,
                     v1::WarmResponse* response) override {
     return Writing([&]() -> absl::Status {
       const WarmOrder order = {request->source(), request->handover(), request->max_tokens(),
@@ -132,7 +132,7 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
     readers_ += change;
   }
 
-  absl::Status List(const Context& context, const v1::ListPrefixesRequest& request,
+  absl::Status List(const BlockingContext& context, const v1::ListPrefixesRequest& request,
                     grpc::ServerWriter<v1::CachedPrefix>& out) {
     constexpr int64_t kAll = std::numeric_limits<int32_t>::max();
     const int64_t tokens = request.max_tokens() > 0 ? std::min(request.max_tokens(), kAll) : kAll;
@@ -211,7 +211,7 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
     return CheckNamespace(prefix.prefix().cache_namespace());
   }
 
-  absl::Status Write(const Context& context, grpc::ServerReader<v1::CacheRecord>& in,
+  absl::Status Write(const BlockingContext& context, grpc::ServerReader<v1::CacheRecord>& in,
                      v1::LoadResponse& response) {
     v1::CacheRecord origin;
     v1::CacheRecord record;

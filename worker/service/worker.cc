@@ -38,7 +38,7 @@ constexpr int kFewestDecoders = 2;
 constexpr int kMostDecoders = 4;
 
 SchedulerOptions SchedulerOptionsOf(const ServedModel& model, const WorkerOptions& options,
-                                    KvStore* store, Tower* tower) {
+                                    KvStore* store, TowerSteps* tower) {
   return {.limits = model.group.executor->limits(),
           .max_queue = options.max_queue,
           .prefix_cache = !options.no_prefix_cache,

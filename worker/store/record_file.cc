@@ -10,7 +10,7 @@
 namespace pando {
 namespace {
 
-constexpr std::string_view kMagic = "PANDOKV\n";
+constexpr std::string_view kRecordMagic = "PANDOKV\n";
 constexpr auto kNewestVersion = static_cast<uint32_t>(RecordVersion::kPictures);
 constexpr uint32_t kMaxRecordBytes = 64 << 20;
 
@@ -19,7 +19,7 @@ constexpr uint32_t kMaxRecordBytes = 64 << 20;
 absl::StatusOr<RecordWriter> RecordWriter::Create(const std::string& path) {
   ASSIGN_OR_RETURN(auto file, OutputFile::Create(path));
   RecordWriter writer(std::move(file));
-  RETURN_IF_ERROR(writer.Write(absl::StrCat(kMagic, BytesOf(kNewestVersion))));
+  RETURN_IF_ERROR(writer.Write(absl::StrCat(kRecordMagic, BytesOf(kNewestVersion))));
   return writer;
 }
 
@@ -37,16 +37,16 @@ absl::Status RecordWriter::Append(std::string_view record) {
 
 absl::Status RecordWriter::Commit(RecordVersion version) {
   RETURN_IF_ERROR(Append(""));
-  RETURN_IF_ERROR(file_->Overwrite(kMagic.size(), BytesOf(version)));
+  RETURN_IF_ERROR(file_->Overwrite(kRecordMagic.size(), BytesOf(version)));
   return file_->Commit(/*sync=*/true);
 }
 
 absl::StatusOr<RecordReader> RecordReader::Open(const std::string& path) {
   ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
   RecordReader reader(std::move(file));
-  std::string magic(std::min<int64_t>(kMagic.size(), reader.size()), '\0');
+  std::string magic(std::min<int64_t>(kRecordMagic.size(), reader.size()), '\0');
   RETURN_IF_ERROR(reader.Take(std::ssize(magic), magic.data()));
-  if (!kMagic.starts_with(magic)) {
+  if (!kRecordMagic.starts_with(magic)) {
     return absl::InvalidArgumentError(path + " is not a file that `pando cache save` wrote");
   }
   uint32_t version = 0;
@@ -60,7 +60,7 @@ absl::StatusOr<RecordReader> RecordReader::Open(const std::string& path) {
 }
 
 void RecordReader::Rewind() {
-  offset_ = kMagic.size() + sizeof(RecordVersion);
+  offset_ = kRecordMagic.size() + sizeof(RecordVersion);
   checksum_ = 0;
 }
 

@@ -14,7 +14,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr std::array<char, 8> kMagic = {'P', 'A', 'N', 'D', 'O', 'S', 'E', 'G'};
+constexpr std::array<char, 8> kSegmentMagic = {'P', 'A', 'N', 'D', 'O', 'S', 'E', 'G'};
 constexpr int64_t kChecksumBytes = sizeof(uint64_t);
 
 struct Header {
@@ -43,7 +43,7 @@ int64_t SegmentFileBytes(const SegmentKind& kind, const SegmentHead& head) {
 
 absl::Status WriteSegment(const std::string& path, const SegmentKind& kind, const SegmentHead& head,
                           std::string_view kv) {
-  const Header header = {.magic = kMagic,
+  const Header header = {.magic = kSegmentMagic,
                          .version = kSegmentVersion,
                          .namespace_bytes = static_cast<uint32_t>(head.cache_namespace.size()),
                          .origin = kind.origin,
@@ -70,8 +70,9 @@ absl::StatusOr<SegmentHead> ReadSegment(const std::string& path, const SegmentKi
   if (file.size() < sizeof(header)) return damaged();
   RETURN_IF_ERROR(file.Read(0, sizeof(header), &header));
   const int64_t head_bytes = HeadBytes(header.namespace_bytes, header.tokens);
-  if (header.magic != kMagic || header.version != kSegmentVersion || header.origin != kind.origin ||
-      header.tokens == 0 || file.size() != head_bytes + header.tokens * kind.bytes_per_token) {
+  if (header.magic != kSegmentMagic || header.version != kSegmentVersion ||
+      header.origin != kind.origin || header.tokens == 0 ||
+      file.size() != head_bytes + header.tokens * kind.bytes_per_token) {
     return damaged();
   }
   std::string bytes(head_bytes, '\0');

@@ -57,7 +57,7 @@ struct DescribedMedia {
 // on threads of its own and then planning the tower's stages. Pictures take turns in the order of
 // their claims, and never wait for a whole clip. Claims on the same one share the work, which ends
 // with the last of them. Thread-safe.
-class Encoder final : public Tower {
+class Encoder final : public TowerSteps {
  public:
   explicit Encoder(EncoderOptions options);
   // All that Accept gave must have gone.

@@ -21,7 +21,7 @@ class Encoding {
   static absl::StatusOr<std::unique_ptr<Encoding>> Create(const TowerInfo& tower,
                                                           DecodedMedia decoded, int tokens);
 
-  // As Tower::Plan, until `planned()`. No other picture's plan may come inside a tile.
+  // As TowerSteps::Plan, until `planned()`. No other picture's plan may come inside a tile.
   int Plan(int rows, EncodePlan& plan);
   bool planned() const { return planned_tiles_ == std::ssize(decoded_.tiles); }
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/status_macros.h"
+#include "base/utf8.h"
 #include "router/api/json/json_text.h"
 #include "router/api/openai/logprobs.h"
 
@@ -15,9 +16,7 @@ namespace {
 
 constexpr const char* kNull = "null";
 
-int64_t Characters(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
+int64_t Characters(std::string_view text) { return std::ranges::count_if(text, StartsCharacter); }
 
 const char* FinishJson(Finish finish, bool functions = false) {
   if (finish == Finish::kNotYet) return kNull;
