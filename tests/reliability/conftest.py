@@ -1,0 +1,5 @@
+import sys
+
+import harness
+
+sys.path.append(str(harness.ROOT))
