@@ -36,6 +36,9 @@ Fleet::Fleet(const BalancerOptions& balancer, const FleetOptions& options)
 Fleet::~Fleet() {
   threads_.reports.Post([this] {
     for (auto& [address, member] : members_) std::exchange(member.follower, nullptr)->Stop();
+    for (const std::weak_ptr<Follower>& weak : retired_) {
+      if (const auto follower = weak.lock()) follower->Stop();
+    }
     lent_threads_.reset();
   });
   followers_gone_.WaitForNotification();
@@ -101,6 +104,10 @@ absl::StatusOr<Sessions> Fleet::ReadySessions(const std::string& model) {
   if (Sessions sessions = ReplicasOf(model).Ready(); !sessions.empty()) return sessions;
   const absl::MutexLock lock(mutex_);
   return NoneReady("no group is ready for " + model, Problems(model));
+}
+
+void Fleet::After(absl::Duration delay, std::function<void()> task) {
+  threads_.reports.Post(std::move(task), delay);
 }
 
 void Fleet::Count(const Session& session, const TokenTotals& tokens) {
@@ -184,10 +191,12 @@ void Fleet::FlushCaches(std::function<void(absl::StatusOr<int64_t>)> done) {
 
 void Fleet::ChangeMembers(const std::set<std::string>& addresses,
                           std::vector<std::string> problems) {
+  std::erase_if(retired_, [](const auto& follower) { return follower.expired(); });
   for (auto& [address, member] : members_) {
     if (addresses.contains(address)) continue;
     Log(Severity::kInfo, "group left", {{"worker", address}});
-    member.follower->Stop();
+    member.follower->Retire();
+    retired_.push_back(member.follower);
     EndSession(member);
   }
   std::vector<std::shared_ptr<Follower>> joined;
@@ -200,13 +209,13 @@ void Fleet::ChangeMembers(const std::set<std::string>& addresses,
       if (member.follower != nullptr) continue;
       member.status.address = address;
       member.follower = joined.emplace_back(std::make_shared<Follower>(
-          address, lent_threads_,
+          address, options_.silence, lent_threads_,
           Follower::Listener{std::bind_front(&Fleet::Receive, this, std::ref(member)),
                              std::bind_front(&Fleet::Lose, this, std::ref(member))}));
     }
     NoteChange();
   }
-  for (const std::shared_ptr<Follower>& follower : joined) follower->Connect();
+  for (const std::shared_ptr<Follower>& follower : joined) follower->Start();
 }
 
 absl::Status Fleet::Receive(Member& member, const std::shared_ptr<const Session>& session,

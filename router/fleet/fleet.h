@@ -76,6 +76,11 @@ class Fleet {
       const std::string& model);
   absl::StatusOr<Sessions> ReadySessions(const std::string& model);
 
+  RetryBudget& retry_budget() { return retry_budget_; }
+  absl::Duration patience() const { return options_.patience; }
+  // `task` must not block. It never runs if the fleet is destroyed first.
+  void After(absl::Duration delay, std::function<void()> task);
+
   // Adds an answered prompt to the totals.
   void Count(const Session& session, const TokenTotals& tokens);
 
@@ -108,6 +113,8 @@ class Fleet {
   const BalancerOptions balancer_options_;
   const FleetOptions options_;
   Warming warming_;
+  RetryBudget retry_budget_;
+  std::vector<std::weak_ptr<Follower>> retired_;  // Only for the thread of reports.
 
   absl::Mutex mutex_;
   bool draining_ = false;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
@@ -22,8 +23,8 @@ struct FollowerThreads {
   TaskThread identities;  // Fetches and parses tokenizers, so that no report waits for that.
 };
 
-// Follows whatever runs at one address, reconnecting until it is stopped. Its methods and callbacks
-// run on the `reports` thread.
+// Follows whatever runs at one address, reconnecting until it is stopped. If that sends no report
+// for `silence`, its runs are given up. The methods and callbacks run on the `reports` thread.
 class Follower : public std::enable_shared_from_this<Follower> {
  public:
   struct Listener {
@@ -33,28 +34,40 @@ class Follower : public std::enable_shared_from_this<Follower> {
     std::function<void(const absl::Status&)> on_lost;
   };
 
-  Follower(std::string address, std::shared_ptr<FollowerThreads> threads, Listener listener);
+  Follower(std::string address, absl::Duration silence, std::shared_ptr<FollowerThreads> threads,
+           Listener listener);
 
   // Call it once.
-  void Connect();
-  // No callback runs after it.
+  void Start();
+  // No callback runs after either of these. The first goes on listening while the group has runs.
+  void Retire();
   void Stop();
 
  private:
+  void Connect();
   void Identify(Report report, ReadPause pause);
+  void Adopt(Identity identity);
   void Receive(Report report, ReadPause pause);
+  void Tick();
+  bool HasRuns() const;
   void Fail(const absl::Status& reason);
-  void Lose(const absl::Status& reason);
+  void Lose(const CallEnd& end);
+  void After(absl::Duration delay, void (Follower::*method)());
 
   const std::string address_;
+  const absl::Duration silence_;
   const std::shared_ptr<FollowerThreads> threads_;
   const Listener listener_;
   std::atomic<bool> stopped_ = false;
+  bool retired_ = false;
   std::shared_ptr<Session> session_;
+  std::vector<std::weak_ptr<WorkerClient>> clients_;  // Runs outlive their session.
   std::function<void()> cancel_;
   absl::Status failure_;  // Why this side has ended the session.
+  int silent_ticks_ = 0;
   absl::Time away_since_;
-  std::shared_ptr<const ModelText> last_text_;  // Spares parsing it again after a restart.
+  Identity last_identity_;  // Holding its text spares parsing that again after a restart.
+  std::shared_ptr<Life> life_ = std::make_shared<Life>();
 };
 
 }  // namespace pando::router

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "router/fleet/life.h"
 #include "router/fleet/text_cache.h"
 #include "router/fleet/worker_client.h"
 #include "router/policy/group_load.h"
@@ -36,6 +37,7 @@ struct Session {
   absl::Time opened;
   Identity identity;
   std::shared_ptr<WorkerClient> client;
+  std::shared_ptr<Life> life;
 };
 
 struct GroupStatus {

@@ -71,11 +71,16 @@ absl::Status Replicas::Apply(const std::shared_ptr<const Session>& session, cons
     if (was_ready != replica.ready) ListTexts();
   }
 
-  if (!transfers_) return absl::OkStatus();
-  if (was_ready && report.draining && HoldsAnything(report.load)) {
-    const auto heir = PeerOf(*session, [](const Replica&) { return true; });
-    if (heir != nullptr) warming_.Copy(Warming::Kind::kHandover, *session, *heir);
+  if (was_ready && report.draining) {
+    const bool hands_over = transfers_ && HoldsAnything(report.load);
+    const auto heir = hands_over ? PeerOf(*session, [](const Replica&) { return true; }) : nullptr;
+    if (heir != nullptr) {
+      warming_.Copy(Warming::Kind::kHandover, *session, *heir);
+    } else {
+      session->client->DeclineHandover();
+    }
   }
+  if (!transfers_) return absl::OkStatus();
   if (is_new && !report.draining && report.load.prompt_tokens == 0 && !HoldsAnything(report.load)) {
     // No peer joins before the first sessions open, so a router's own start warms nothing.
     const auto source = PeerOf(*session, [&](const Replica& peer) {
@@ -89,7 +94,9 @@ absl::Status Replicas::Apply(const std::shared_ptr<const Session>& session, cons
 void Replicas::Remove(const Session& session) {
   balancer_.Leave(session.id);
   const absl::MutexLock lock(mutex_);
-  replicas_.erase(session.id);
+  if (const auto removed = replicas_.extract(session.id); removed && removed.mapped().ready) {
+    last_loss_ = SteadyNow();
+  }
   absl::erase_if(runs_, [&](const auto& entry) { return entry.second == session.id; });
   ListTexts();
 }
@@ -109,6 +116,11 @@ Sessions Replicas::Ready() {
   }
   std::ranges::sort(sessions, {}, &Session::address);
   return sessions;
+}
+
+absl::Time Replicas::last_loss() {
+  const absl::MutexLock lock(mutex_);
+  return last_loss_;
 }
 
 absl::StatusOr<Assignment> Replicas::Assign(const RouteRequest& request) {

@@ -40,6 +40,8 @@ class Replicas {
   // One for each fingerprint among the ready groups.
   std::vector<std::shared_ptr<const ModelText>> Texts();
   Sessions Ready();
+  // When a ready group was last removed.
+  absl::Time last_loss();
 
   // Fails as Balancer::Place does. Close each assignment once.
   absl::StatusOr<Assignment> Assign(const RouteRequest& request);
@@ -86,6 +88,7 @@ class Replicas {
   absl::flat_hash_map<LastHolders::Run, GroupId> runs_;
   std::vector<std::shared_ptr<const ModelText>> texts_;
   LastHolders last_holders_;
+  absl::Time last_loss_ = absl::InfinitePast();
 };
 
 }  // namespace pando::router

@@ -14,7 +14,9 @@ Warming::Warming() : shared_(std::make_shared<Shared>()) {}
 
 void Warming::Copy(Kind kind, const Session& from, const Session& to) {
   const auto done = [shared = shared_, index = static_cast<int>(kind), source = from.address,
-                     target = to.address](const absl::StatusOr<int64_t>& tokens) {
+                     target = to.address,
+                     leaving = kind == Kind::kHandover ? from.client : nullptr](
+                        const absl::StatusOr<int64_t>& tokens) {
     Log(tokens.ok() ? Severity::kInfo : Severity::kWarning,
         tokens.ok() ? "prefixes copied" : "could not copy prefixes",
         {{"kind", kKindNames[index]},
@@ -22,6 +24,7 @@ void Warming::Copy(Kind kind, const Session& from, const Session& to) {
          {"to", target},
          tokens.ok() ? LogField("tokens", *tokens)
                      : LogField("reason", tokens.status().message())});
+    if (!tokens.ok() && leaving != nullptr) leaving->DeclineHandover();
     const absl::MutexLock lock(shared->mutex);
     Counts& counts = shared->totals[index];
     ++(tokens.ok() ? counts.done : counts.failed);

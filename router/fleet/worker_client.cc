@@ -2,14 +2,17 @@
 
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/time/clock.h"
+#include "base/status_macros.h"
 #include "grpcpp/channel.h"
 #include "grpcpp/client_context.h"
 #include "net/grpc_channel.h"
 #include "net/grpc_status.h"
 #include "pando/v1/transfer.grpc.pb.h"
 #include "pando/v1/worker.grpc.pb.h"
+#include "proto/version/protocol.h"
+#include "router/fleet/open_runs.h"
+#include "router/fleet/stream_call.h"
 #include "router/fleet/wire.h"
 
 namespace pando::router {
@@ -31,42 +34,6 @@ struct UnaryCall {
   grpc::ClientContext context;
   Request request;
   Response response;
-};
-
-// Owns itself from Start to OnDone.
-template <typename Request, typename Response>
-class StreamCall : public grpc::ClientReadReactor<Response> {
- public:
-  // Call it after the stub's method. The result cancels the call.
-  std::function<void()> Start(const std::shared_ptr<StreamCall>& self) {
-    self_ = self;
-    this->AddHold();  // Reads start from whichever thread releases a pause.
-    this->StartRead(&response_);
-    this->StartCall();
-    return [weak = std::weak_ptr(self)] {
-      if (const auto running = weak.lock()) running->context.TryCancel();
-    };
-  }
-
-  grpc::ClientContext context;
-  Request request;
-  std::function<void(Response&, ReadPause)> on_message;
-  std::function<void(absl::Status)> on_end;
-
- private:
-  void OnReadDone(bool ok) override {
-    if (!ok) return this->RemoveHold();
-    Request().Swap(&request);  // It has been sent, and may hold pictures.
-    on_message(response_, ReadPause(nullptr, [this](void*) { this->StartRead(&response_); }));
-  }
-
-  void OnDone(const grpc::Status& status) override {
-    const std::shared_ptr<StreamCall> self = std::move(self_);
-    on_end(FromGrpcStatus(status));
-  }
-
-  std::shared_ptr<StreamCall> self_;
-  Response response_;
 };
 
 Miss ReadMiss(v1::MissReason wire) {
@@ -150,19 +117,22 @@ void WriteOrder(const RunOrder& order, v1::RunRequest& wire) {
     WriteSpan(order.media.spans[i], entry);
     ToWire(order.media.files[i], *entry.mutable_media());
   }
+  for (const Resumption& choice : order.resume) {
+    v1::Resumption& entry = *wire.add_resume();
+    entry.mutable_token_ids()->Assign(choice.tokens.begin(), choice.tokens.end());
+    entry.set_text_offset(choice.text_bytes);
+  }
+  wire.set_interrupted(order.interrupted);
 }
 
 }  // namespace
-
-bool IsQueueFull(const absl::Status& status) {
-  return absl::IsResourceExhausted(status) && absl::StrContains(status.message(), "queue is full");
-}
 
 struct WorkerClient::Grpc {
   explicit Grpc(const std::string& address) : channel(MakeChannel(address)), stub(channel) {}
 
   std::shared_ptr<grpc::Channel> channel;
   v1::Worker::Stub stub;
+  std::shared_ptr<OpenRuns> runs = std::make_shared<OpenRuns>();
 };
 
 WorkerClient::WorkerClient(const std::string& address) : grpc_(std::make_unique<Grpc>(address)) {}
@@ -176,9 +146,11 @@ absl::StatusOr<Description> WorkerClient::Describe(std::span<const uint64_t> kno
                                                    ProcessorFiles& processor_files) {
   UnaryCall<v1::DescribeRequest, v1::DescribeResponse> call(kDescribeLimit);
   call.request.mutable_known_fingerprints()->Assign(known.begin(), known.end());
+  StateProtocol(*call.request.mutable_protocol());
   const grpc::Status status = grpc_->stub.Describe(&call.context, call.request, &call.response);
   if (!status.ok()) return FromGrpcStatus(status);
   v1::DescribeResponse& wire = call.response;
+  RETURN_IF_ERROR(CheckProtocol("router", "group", wire.protocol()));
   v1::TextFiles& text = *wire.mutable_text();
   files = {std::move(*text.mutable_tokenizer()), std::move(*text.mutable_tokenizer_config()),
            std::move(*text.mutable_chat_template())};
@@ -193,36 +165,55 @@ absl::StatusOr<Description> WorkerClient::Describe(std::span<const uint64_t> kno
 }
 
 std::function<void()> WorkerClient::Watch(std::function<void(Report, ReadPause)> on_report,
-                                          std::function<void(absl::Status)> on_end) {
-  const auto call = std::make_shared<StreamCall<v1::WatchRequest, v1::WatchResponse>>();
+                                          std::function<void(const CallEnd&)> on_end) {
+  using Call = StreamCall<v1::WatchRequest, v1::WatchResponse>;
+  const auto call = std::make_shared<Call>(
+      /*connected=*/false,
+      Call::Listener{[on_report = std::move(on_report)](v1::WatchResponse& wire, ReadPause pause) {
+                       // Emptied, or each group's message would keep the memory of its snapshot.
+                       Report report = ReadReport(std::exchange(wire, {}));
+                       on_report(std::move(report), std::move(pause));
+                     },
+                     [on_end = std::move(on_end)](CallEnd end) {
+                       if (end.status.ok())
+                         end.status = absl::UnavailableError("the group has stopped");
+                       on_end(end);
+                     }});
   call->request.set_all_tiers(true);
-  call->on_message = [on_report = std::move(on_report)](v1::WatchResponse& wire, ReadPause pause) {
-    // Emptied, or each group's message would keep the memory of its snapshot.
-    Report report = ReadReport(std::exchange(wire, {}));
-    on_report(std::move(report), std::move(pause));
-  };
-  call->on_end = [on_end = std::move(on_end)](const absl::Status& status) {
-    on_end(status.ok() ? absl::UnavailableError("the group has stopped") : status);
-  };
+  StateProtocol(*call->request.mutable_protocol());
   grpc_->stub.async()->Watch(&call->context, &call->request, call.get());
   return call->Start(call);
 }
 
 std::function<void()> WorkerClient::Run(const RunOrder& order, RunListener listener) {
-  const auto call = std::make_shared<StreamCall<v1::RunRequest, v1::RunResponse>>();
+  using Call = StreamCall<v1::RunRequest, v1::RunResponse>;
+  const std::shared_ptr<OpenRuns> runs = grpc_->runs;
+  const OpenRuns::Id id = runs->NewId();
+  const auto call = std::make_shared<Call>(
+      grpc_->channel->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY,
+      Call::Listener{[on_output = std::move(listener.on_output)](const v1::RunResponse& wire,
+                                                                 ReadPause pause) {
+                       on_output(ReadOutput(wire), ReadMiss(wire.miss()), std::move(pause));
+                     },
+                     [runs, id, on_end = std::move(listener.on_end)](CallEnd end) {
+                       runs->Remove(id, end);
+                       on_end(end);
+                     }});
   if (order.deadline != absl::InfiniteFuture()) {
     call->context.set_deadline(absl::ToChronoTime(order.deadline));
   }
   if (!order.traceparent.empty()) call->context.AddMetadata("traceparent", order.traceparent);
   WriteOrder(order, call->request);
-  call->on_message = [on_output = std::move(listener.on_output)](const v1::RunResponse& wire,
-                                                                 ReadPause pause) {
-    on_output(ReadOutput(wire), ReadMiss(wire.miss()), std::move(pause));
-  };
-  call->on_end = std::move(listener.on_end);
+  if (!runs->Add(id, std::bind_front(&Call::Abandon, call))) return [] {};
   grpc_->stub.async()->Run(&call->context, &call->request, call.get());
   return call->Start(call);
 }
+
+bool WorkerClient::HasRuns() const { return !grpc_->runs->empty(); }
+
+void WorkerClient::AbandonRuns(const absl::Status& why) { grpc_->runs->AbandonAll(why); }
+
+void WorkerClient::NoteBreak(absl::Time at) { grpc_->runs->NoteBreak(at); }
 
 void WorkerClient::FlushCache(std::function<void(absl::StatusOr<int64_t>)> done) {
   const auto call =
@@ -297,6 +288,15 @@ void WorkerClient::Warm(const std::string& source, bool handover,
     done(call->response.copied_tokens());
   };
   stub->async()->Warm(&call->context, &call->request, &call->response, std::move(on_done));
+}
+
+void WorkerClient::DeclineHandover() {
+  const auto call =
+      std::make_shared<UnaryCall<v1::DeclineHandoverRequest, v1::DeclineHandoverResponse>>(
+          kOutlineLimit);
+  const auto stub = std::make_shared<v1::Transfer::Stub>(grpc_->channel);
+  stub->async()->DeclineHandover(&call->context, &call->request, &call->response,
+                                 [call, stub](const grpc::Status&) {});
 }
 
 }  // namespace pando::router

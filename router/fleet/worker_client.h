@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "router/fleet/call_end.h"
 #include "router/index/cache_update.h"
 #include "router/policy/group_load.h"
 #include "router/request/model_text.h"
@@ -56,6 +57,11 @@ struct PrefixSource {
   int tokens = 0;
 };
 
+struct Resumption {
+  std::vector<int32_t> tokens;
+  int64_t text_bytes = 0;
+};
+
 struct RunOrder {
   std::string request_id;
   std::string traceparent;
@@ -74,6 +80,8 @@ struct RunOrder {
   int seen_tokens = 0;
   int seen_times = 0;
   PromptMedia media;
+  std::vector<Resumption> resume;
+  bool interrupted = false;
 };
 
 // Why no more of a prompt was cached. Only a router can tell the last two.
@@ -100,10 +108,6 @@ struct LayoutOrder {
   std::vector<LayoutModule> modules;
 };
 
-// Whether a group refused a prompt only because its queue is full. Waiting cures that, unlike a
-// lack of room beside pins.
-bool IsQueueFull(const absl::Status& status);
-
 // Nothing more is read from a group while a copy of this lives. That is how a slow reader slows
 // its own stream and no other. Release it with no lock held.
 using ReadPause = std::shared_ptr<void>;
@@ -111,7 +115,7 @@ using ReadPause = std::shared_ptr<void>;
 struct RunListener {
   std::function<void(Output, Miss, ReadPause)> on_output;
   // Once, after the last pause has been released.
-  std::function<void(absl::Status)> on_end;
+  std::function<void(const CallEnd&)> on_end;
 };
 
 // One connection to a group. Thread-safe. Callbacks run on gRPC's threads and must not block.
@@ -122,14 +126,21 @@ class WorkerClient {
   ~WorkerClient();
 
   // Blocks. Leaves the files empty if the group's fingerprint is one of `known`.
+  // FailedPrecondition if the router cannot work with the group's protocol.
   absl::StatusOr<Description> Describe(std::span<const uint64_t> known, TextFiles& files,
                                        ProcessorFiles& processor_files);
 
   // These return a function that cancels the call, harmless once it has ended. A watch's `on_end`
   // is as a run's, but never OK.
   std::function<void()> Watch(std::function<void(Report, ReadPause)> on_report,
-                              std::function<void(absl::Status)> on_end);
+                              std::function<void(const CallEnd&)> on_end);
   std::function<void()> Run(const RunOrder& order, RunListener listener);
+
+  bool HasRuns() const;
+  // Ends every run as lost, and any later one as unreached. Their `on_end` may run in this call.
+  void AbandonRuns(const absl::Status& why);
+  // Runs that are paused will end as of this time.
+  void NoteBreak(absl::Time at);
 
   void FlushCache(std::function<void(absl::StatusOr<int64_t> dropped_tokens)> done);
   // A group that does not answer has an empty outline.
@@ -140,6 +151,7 @@ class WorkerClient {
   // Transfer.Warm, of transfer.proto.
   void Warm(const std::string& source, bool handover,
             std::function<void(absl::StatusOr<int64_t> copied_tokens)> done);
+  void DeclineHandover();
 
   const std::shared_ptr<grpc::Channel>& channel() const;
 

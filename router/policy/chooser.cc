@@ -33,7 +33,8 @@ absl::StatusOr<Route> Chooser::Choose(const RouteRequest& request) {
   origins_.clear();
   sources_.assign(roster_.kins(), {});
   best_ = {};
-  for (const Prompt& prompt : request.prompts) AddCandidates(request, prompt);
+  const int kin = AvailableKin(request);
+  for (const Prompt& prompt : request.prompts) AddCandidates(request, prompt, kin);
   if (options_.transfers && request.may_pull && options_.policy == Policy::kCacheAware) {
     sources_[0] = {};
     for (size_t i = 0; i < candidates_.size(); ++i) {
@@ -51,7 +52,8 @@ absl::StatusOr<Route> Chooser::Choose(const RouteRequest& request) {
               .prompt = *prompt,
               .reason = decision.reason,
               .predicted_cached_tokens = held,
-              .best = held >= best_.tokens ? Holding{entry->id, held} : best_};
+              .best = held >= best_.tokens ? Holding{entry->id, held} : best_,
+              .kin = entry->kin};
   if (decision.pull) {
     route.pull = sources_[entry->kin];
     route.predicted_cached_tokens = route.pull->tokens;
@@ -79,7 +81,14 @@ absl::Status Chooser::CheckForRoom(const RouteRequest& request) const {
              : absl::UnavailableError("no group can take the prompt");
 }
 
-void Chooser::AddCandidates(const RouteRequest& request, const Prompt& prompt) {
+int Chooser::AvailableKin(const RouteRequest& request) const {
+  const auto is_available = [&](const Roster::Entry& entry) {
+    return entry.kin == request.kin && entry.takes_prompts && !IsExcluded(request, entry.id);
+  };
+  return request.kin != 0 && std::ranges::any_of(roster_.entries(), is_available) ? request.kin : 0;
+}
+
+void Chooser::AddCandidates(const RouteRequest& request, const Prompt& prompt, int kin) {
   reported_.Match(prompt->blocks, held_);
   roster_.landmarks().Match(Claims::Landmarks(*prompt), claimed_);
   const int reusable = Reusable(request, *prompt);
@@ -95,7 +104,7 @@ void Chooser::AddCandidates(const RouteRequest& request, const Prompt& prompt) {
     if (entry.fingerprint != prompt->fingerprint || IsExcluded(request, entry.id)) continue;
     const auto [device, host, disk] = held_.Of(entry.reported_seat);
     if (tokens(host) > sources_[entry.kin].tokens) sources_[entry.kin] = {entry.id, tokens(host)};
-    if (!entry.takes_prompts) continue;
+    if (!entry.takes_prompts || (kin != 0 && entry.kin != kin)) continue;
 
     int near =
         tokens(std::max(device, claimed_.Of(entry.claimed_seat)[0] * Claims::kLandmarkBlocks));

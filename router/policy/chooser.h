@@ -34,7 +34,8 @@ class Chooser {
   };
 
   absl::Status CheckForRoom(const RouteRequest& request) const;
-  void AddCandidates(const RouteRequest& request, const Prompt& prompt);
+  int AvailableKin(const RouteRequest& request) const;  // 0: any.
+  void AddCandidates(const RouteRequest& request, const Prompt& prompt, int kin);
   uint64_t ScatterKey(const HashedPrompt& prompt, int shared_tokens) const;
   Decision Decide(const RouteRequest& request);
 

@@ -42,6 +42,7 @@ struct RouteRequest {
   bool may_pull = true;
   // If not, the prompt counts as work, but is neither looked for nor expected to stay.
   bool cacheable = true;
+  int kin = 0;  // If any group of this Route::kin can be chosen, no other is.
 };
 
 enum class Reason {
@@ -67,7 +68,8 @@ struct Route {
   Holding best;                     // The longest among the groups that could have been chosen.
   std::optional<Holding> pull;      // Set if fetching this is quicker than computing it.
   Seen seen;                        // For the group to judge how long to keep it.
-  uint64_t booking = 0;             // For the Balancer.
+  int kin = 0;  // Groups of one kin have the same fingerprint and arithmetic, unless it is 0.
+  uint64_t booking = 0;  // For the Balancer.
 };
 
 }  // namespace pando::router

@@ -26,7 +26,8 @@ Job::Job(const Services& services, Request request, RunOrder order)
       request_(std::move(request)),
       order_(std::move(order)),
       replicas_(services.fleet.ReplicasOf(request_.model)),
-      seeds_(request_.candidates ? request_.candidates->size() : request_.prompts.size()) {
+      seeds_(request_.candidates ? request_.candidates->size() : request_.prompts.size()),
+      toll_(services.fleet.patience()) {
   // Fixed here, so that a prompt gets the same answer from whichever group takes it.
   thread_local absl::BitGen random;
   for (uint64_t& seed : seeds_) {
@@ -40,17 +41,28 @@ absl::StatusOr<int> Job::Tokens(int prompt) {
   return spellings.front()->size();
 }
 
-absl::StatusOr<Dispatch> Job::Place(int prompt, std::span<const GroupId> excluded) {
+absl::StatusOr<Dispatch> Job::Place(int prompt, const Failover& failover,
+                                    const std::optional<Route>& begun_on) {
+  if (!failover.may_ask_more()) return absl::UnavailableError("every group has been asked");
   const absl::MutexLock lock(mutex_);
-  ASSIGN_OR_RETURN(const auto spellings, Spellings(prompt));
+  std::vector<std::shared_ptr<const HashedPrompt>> spellings;
+  if (begun_on) {
+    spellings = {begun_on->prompt};
+  } else {
+    ASSIGN_OR_RETURN(spellings, Spellings(prompt));
+  }
   const absl::Time start = SteadyNow();
-  RouteRequest request{.prompts = spellings, .excluded = excluded, .preferred = scoring_group_};
-  request.may_wait = services_.room.is_open();
+  RouteRequest request{.prompts = spellings,
+                       .excluded = failover.excluded(),
+                       .preferred = scoring_group_,
+                       .may_wait = services_.room.is_open() && !failover.interrupted(),
+                       .kin = begun_on ? begun_on->kin : 0};
   if (!request_.layout.empty()) {
     request.cacheable = false;
     request.preferred = replicas_.HomeOf(request_.layout + request_.cache_salt, request);
   }
   Dispatch dispatch{.order = order_};
+  dispatch.order.interrupted = failover.interrupted();
   ASSIGN_OR_RETURN(dispatch.assignment, replicas_.Assign(request));
   services_.metrics.CountDecision(dispatch.assignment.route.reason, SteadyNow() - start);
   // Candidates share their prompt, so they stay together.

@@ -6,7 +6,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -15,6 +14,7 @@
 #include "absl/time/time.h"
 #include "router/fleet/fleet.h"
 #include "router/fleet/worker_client.h"
+#include "router/policy/failover.h"
 #include "router/relay/media_fetcher.h"
 #include "router/relay/metrics.h"
 #include "router/relay/request_history.h"
@@ -61,13 +61,16 @@ class Job {
   // How many prompts or candidates there are.
   int size() const { return static_cast<int>(seeds_.size()); }
 
+  DeathToll& toll() { return toll_; }
   void CountFailover() { ++failovers_; }
   int failovers() const { return failovers_; }
 
   // These may tokenize. They fail if no ready group can take the prompt.
   absl::StatusOr<int> Tokens(int prompt);
-  // ResourceExhausted if the prompt should wait, since all groups but the `excluded` are full.
-  absl::StatusOr<Dispatch> Place(int prompt, std::span<const GroupId> excluded);
+  // ResourceExhausted if the prompt should wait, since all groups that `failover` allows are full.
+  // An answer that has begun stays within that route's fingerprint, and its arithmetic if it can.
+  absl::StatusOr<Dispatch> Place(int prompt, const Failover& failover,
+                                 const std::optional<Route>& begun_on);
 
  private:
   const absl::StatusOr<std::vector<EncodedPrompt>>& EncodedFor(const ModelText& text);
@@ -79,6 +82,7 @@ class Job {
   const RunOrder order_;
   Replicas& replicas_;
   std::vector<uint64_t> seeds_;
+  DeathToll toll_;
   std::atomic<int> failovers_ = 0;
 
   absl::Mutex mutex_;

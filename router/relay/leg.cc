@@ -1,20 +1,23 @@
 #include "router/relay/leg.h"
 
 #include <algorithm>
+#include <atomic>
 #include <iterator>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
-#include "router/relay/explanation.h"
+#include "router/relay/hit_account.h"
 #include "router/request/errors.h"
 
 namespace pando::router {
 namespace {
 
-// Enough to get past the groups that one step of an upgrade replaces, and few enough that a full
-// fleet is not asked by every request.
-constexpr size_t kMaxAttempts = 8;
+using StepKind = Failover::Step::Kind;
+
+bool WasTaken(Ending ending) {
+  return ending == Ending::kStopped || ending == Ending::kFailed || ending == Ending::kLost;
+}
 
 // Of several groups' refusals, the client gets the one that tells it the most.
 int Weight(const absl::Status& refusal) {
@@ -30,28 +33,65 @@ Leg::Leg(const Services& services, std::shared_ptr<Job> job, int prompt, size_t 
       job_(std::move(job)),
       prompt_(prompt),
       bytes_(bytes),
-      listener_(std::move(listener)) {}
+      listener_(std::move(listener)),
+      failover_(services.fleet.retry_budget(), job_->toll(), services.fleet.patience()),
+      transcript_(job_->request().sampling.n) {}
 
 void Leg::Start() {
-  // A prompt that a group has refused has had its turn, and need not queue again.
-  const bool must_queue = !retrying_ && services_.room.HasWaiters(job_->request().model);
+  // A prompt that has been sent has had its turn, and need not queue again.
+  const bool must_queue =
+      !retrying_ && services_.room.HasWaiters(job_->request().model) && job_->Tokens(prompt_).ok();
   if (must_queue || !TryStart()) Wait();
 }
 
 bool Leg::TryStart() {
-  absl::StatusOr<Dispatch> dispatch = absl::CancelledError();
-  if (refused_.size() < kMaxAttempts && !IsCancelled()) dispatch = job_->Place(prompt_, refused_);
-  if (!dispatch.ok()) {
-    if (!IsCancelled() && (absl::IsResourceExhausted(dispatch.status()) || !full_.empty()))
-      return false;
-    listener_.on_end(refusal_.ok() ? dispatch.status() : refusal_, {});
+  if (IsCancelled()) {
+    End(absl::CancelledError());
     return true;
   }
+  Failover::Step step = failover_.Next(SteadyNow());
+  FailoverFailure failure =
+      step.error.ok() ? FailoverFailure::kNoProgress : FailoverFailure::kTwoDeaths;
+  absl::Status unplaced;
+  if (step.kind == StepKind::kSend) {
+    absl::StatusOr<Dispatch> dispatch = job_->Place(prompt_, failover_, begun_on_);
+    if (dispatch.ok()) {
+      Send(*std::move(dispatch));
+      return true;
+    }
+    unplaced = dispatch.status();
+    if (absl::IsResourceExhausted(unplaced)) return false;
+    step = absl::IsUnavailable(unplaced)
+               ? failover_.NoGroup(SteadyNow(), job_->replicas().last_loss())
+               : Failover::Step{StepKind::kGiveUp};
+    failure = FailoverFailure::kNoGroup;
+  }
+  if (step.kind == StepKind::kQueue && services_.room.is_open()) return false;
+  if (step.kind == StepKind::kPause) {
+    Pause(step.pause);
+  } else {
+    if (failover_.interrupted()) services_.metrics.CountFailoverFailure(failure);
+    End(step.error.ok() ? WhyUnanswered(unplaced, failure) : step.error);
+  }
+  return true;
+}
+
+void Leg::Send(Dispatch dispatch) {
   if (retrying_) services_.metrics.CountRetry();
-  dispatch_ = *std::move(dispatch);
+  if (const std::optional<Ending> cause = std::exchange(uncounted_failover_, std::nullopt)) {
+    services_.metrics.CountFailover(*cause);
+    job_->CountFailover();
+  }
+  dispatch_ = std::move(dispatch);
+  answering_ = false;
   prompt_logprobs_.clear();
-  miss_.reset();
-  calls_ = CallParser(dispatch_.encoded->tools);
+  if (transcript_.empty()) {
+    miss_.reset();
+    calls_ = CallParser(dispatch_.encoded->tools);
+  } else {
+    dispatch_.order.resume = transcript_.Resume();
+    dispatch_.order.sampling.prompt_logprobs_from.reset();  // They came with the first output.
+  }
 
   // The call can end, and the next attempt begin, before Run returns.
   const int step = ++steps_;
@@ -59,13 +99,12 @@ bool Leg::TryStart() {
   const std::shared_ptr<WorkerClient> client = dispatch_.assignment.session->client;
   SetCancel(step, client->Run(dispatch_.order, {std::bind_front(&Leg::Receive, self),
                                                 std::bind_front(&Leg::EndAttempt, self)}));
-  return true;
 }
 
 void Leg::Wait() {
   const absl::StatusOr<int> tokens = job_->Tokens(prompt_);
-  if (!tokens.ok()) return listener_.on_end(tokens.status(), {});
-  for (const GroupId group : std::exchange(full_, {})) std::erase(refused_, group);
+  if (!tokens.ok()) return Pause(absl::ZeroDuration());  // The groups have just changed.
+  failover_.NoteQueued();
   if (!waiting_since_) waiting_since_ = SteadyNow();
   const int step = ++steps_;
   const std::shared_ptr<Leg> self = shared_from_this();
@@ -75,9 +114,25 @@ void Leg::Wait() {
                                        .since = *waiting_since_,
                                        .deadline = job_->deadline(),
                                        .try_start = std::bind_front(&Leg::TryStart, self),
-                                       .give_up = [self](const absl::Status& reason) {
-                                         self->listener_.on_end(reason, {});
-                                       }}));
+                                       .give_up = std::bind_front(&Leg::End, self)}));
+}
+
+void Leg::Pause(absl::Duration time) {
+  // The timer and a cancellation both wake it, and the later of them can outlive the relay.
+  struct Sleeper {
+    std::shared_ptr<Leg> leg;
+    std::atomic<bool> woken = false;
+  };
+  const auto wake = [sleeper = std::make_shared<Sleeper>(shared_from_this())] {
+    if (!sleeper->woken.exchange(true)) std::exchange(sleeper->leg, nullptr)->StartSoon();
+  };
+  const int step = ++steps_;
+  services_.fleet.After(time, wake);
+  SetCancel(step, wake);
+}
+
+void Leg::StartSoon() {
+  services_.pool.Post(bytes_, std::bind_front(&Leg::Start, shared_from_this()));
 }
 
 void Leg::SetCancel(int step, const std::function<void()>& cancel) {
@@ -108,80 +163,79 @@ bool Leg::IsCancelled() {
 }
 
 void Leg::Receive(Output output, Miss miss, ReadPause pause) {
-  const bool first = !usage_;
-  if (!first || !output.choices.empty()) usage_ = output.usage;
+  const bool first = transcript_.empty();
   if (first && miss != Miss::kNone) miss_ = miss;
   std::ranges::move(output.prompt_logprobs, std::back_inserter(prompt_logprobs_));
+  transcript_.Add(output);
   if (output.choices.empty()) return;
   for (Choice& choice : output.choices) calls_.Parse(choice);
   output.prompt = prompt_;
   output.prompt_logprobs = std::exchange(prompt_logprobs_, {});
-  if (first) {
+  if (!std::exchange(answering_, true)) {
     job_->replicas().MarkComputed(dispatch_.assignment);
+    failover_.NoteOutput();
+  }
+  if (first) {
+    begun_on_ = dispatch_.assignment.route;
     const Miss reported = std::exchange(miss_, std::nullopt).value_or(Miss::kNone);
-    if (job_->request().layout.empty()) Account(output.usage, reported);
+    if (job_->request().layout.empty()) {
+      miss_ = AccountForHit(services_, *job_, dispatch_, output.usage, reported, retrying_);
+    }
     output.echo = std::move(dispatch_.echo);
   }
   listener_.on_output(dispatch_.assignment.session->address, miss_, std::move(output),
                       std::move(pause));
 }
 
-// Works out why no more was cached, and keeps that and the hit for whoever asks.
-void Leg::Account(const Usage& usage, Miss reported) {
-  const Session& session = *dispatch_.assignment.session;
-  const Route& route = dispatch_.assignment.route;
-  const EncodedPrompt& encoded = *dispatch_.encoded;
-  const int predicted = encoded.TokensOf(route.predicted_cached_tokens);
-  Miss miss = job_->replicas().Reconsider(*route.prompt, encoded.KeysOf(usage.cached_tokens),
-                                          session, reported);
-  const bool held_elsewhere =
-      route.best.group != route.group && encoded.TokensOf(route.best.tokens) > usage.cached_tokens;
-  // A group that refused the prompt was left out of `best`, and need not have evicted it.
-  const bool holder_refused = retrying_ && miss == Miss::kEvicted && reported != miss;
-  if (miss != Miss::kNone && (held_elsewhere || holder_refused)) miss = Miss::kRoutedAway;
-  miss_ = miss;
-  job_->replicas().RecordHolder(*route.prompt, session);
-
-  services_.fleet.Count(session, {usage.prompt_tokens, usage.cached_tokens, predicted});
-  services_.metrics.CountMiss(miss);
-  Explanation explanation{.model = job_->request().model,
-                          .prompt_tokens = usage.prompt_tokens,
-                          .cached_tokens = usage.cached_tokens,
-                          .miss = miss,
-                          .worker = session.address,
-                          .prediction = Prediction{predicted, route.reason}};
-  explanation.Locate(encoded.parts);
-  services_.history.Record(dispatch_.order.request_id, job_->request().tenant,
-                           std::move(explanation));
-}
-
-void Leg::EndAttempt(absl::Status status) {
+void Leg::EndAttempt(const CallEnd& end) {
   job_->replicas().Close(dispatch_.assignment);
-  // A group that stops cancels its calls.
-  if (absl::IsUnavailable(status) || (absl::IsCancelled(status) && !IsCancelled())) {
-    status = absl::UnavailableError(absl::StrCat("group ", dispatch_.assignment.session->address,
-                                                 " is unavailable: ", status.message()));
-  }
-  const bool lacks_layout = absl::IsNotFound(status) && !job_->request().layout.empty();
-  if (usage_ ||
-      !(absl::IsUnavailable(status) || absl::IsResourceExhausted(status) || lacks_layout)) {
+  if (end.ending == Ending::kFinal || transcript_.complete() || IsCancelled()) {
     services_.room.Wake();
-    return listener_.on_end(status, usage_.value_or(Usage()));
+    return End(end.ending != Ending::kFinal && transcript_.complete() ? absl::OkStatus()
+                                                                      : end.status);
   }
-  NoteRefusal(std::move(status));
-  services_.pool.Post(bytes_, std::bind_front(&Leg::Start, shared_from_this()));
+  retrying_ = true;
+  const Session& session = *dispatch_.assignment.session;
+  failover_.NoteEnding(session.id, end.ending,
+                       {session.address, session.identity.description.epoch,
+                        std::bind_front(&Life::FateSince, session.life, end.at)},
+                       SteadyNow());
+  if (WasTaken(end.ending)) {
+    uncounted_failover_ = end.ending;
+    // Scores compare only within one fingerprint, and the group may have scored other candidates.
+    if (job_->request().candidates && !begun_on_) begun_on_ = dispatch_.assignment.route;
+  }
+  if (end.ending != Ending::kQueueFull || !services_.room.is_open()) NoteRefusal(end.status);
+  StartSoon();
 }
 
 void Leg::NoteRefusal(absl::Status status) {
-  retrying_ = true;
-  refused_.push_back(dispatch_.assignment.route.group);
-  if (IsQueueFull(status) && services_.room.is_open()) return full_.push_back(refused_.back());
   if (absl::IsNotFound(status)) {
     status = absl::NotFoundError(absl::StrCat(
         "layout \"", Excerpt(job_->request().layout),
         "\" is not known under this key and cache_salt, or has been forgotten; register it again"));
+  } else if (!absl::IsResourceExhausted(status)) {
+    status = absl::UnavailableError(absl::StrCat("group ", dispatch_.assignment.session->address,
+                                                 " is unavailable: ", status.message()));
   }
   if (Weight(status) >= Weight(refusal_)) refusal_ = std::move(status);
 }
+
+absl::Status Leg::WhyUnanswered(const absl::Status& unplaced, FailoverFailure failure) const {
+  if (refusal_.ok()) return unplaced;
+  if (!failover_.interrupted() || absl::IsNotFound(refusal_)) return refusal_;
+  if (failure == FailoverFailure::kNoProgress) {
+    return absl::UnavailableError(absl::StrCat("the request was cut off ", Failover::kMaxAttempts,
+                                               " times with no output between; ",
+                                               refusal_.message()));
+  }
+  return absl::UnavailableError(absl::StrCat(
+      "no group took the request over within ", absl::FormatDuration(services_.fleet.patience()),
+      " (--failover-seconds)",
+      begun_on_ ? ", of those with the weights, tokenizer and template that it began on; " : "; ",
+      refusal_.message()));
+}
+
+void Leg::End(const absl::Status& status) { listener_.on_end(status, transcript_.usage()); }
 
 }  // namespace pando::router

@@ -1,7 +1,7 @@
 #ifndef PANDO_ROUTER_RELAY_LEG_H_
 #define PANDO_ROUTER_RELAY_LEG_H_
 
-#include <cstdint>
+#include <cstddef>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -12,14 +12,17 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "router/fleet/worker_client.h"
+#include "router/policy/failover.h"
 #include "router/relay/job.h"
+#include "router/relay/transcript.h"
 #include "router/request/call_parser.h"
 #include "router/request/request.h"
 
 namespace pando::router {
 
-// Takes one prompt of a job to a group, and on to others for as long as they refuse or fail before
-// their first output. While all are full it waits. It keeps itself alive until it has ended.
+// Takes one prompt of a job to a group, and on to others if that one refuses it or is lost, as its
+// Failover decides. The listener sees one unbroken answer. It keeps itself alive until it has
+// ended.
 class Leg : public std::enable_shared_from_this<Leg> {
  public:
   struct Listener {
@@ -41,15 +44,19 @@ class Leg : public std::enable_shared_from_this<Leg> {
   void Cancel();
 
  private:
-  // False if the prompt should wait.
+  // False if the prompt should wait with the new ones.
   bool TryStart();
+  void Send(Dispatch dispatch);
   void Wait();
+  void Pause(absl::Duration time);
+  void StartSoon();
   void SetCancel(int step, const std::function<void()>& cancel);
   bool IsCancelled();
   void Receive(Output output, Miss miss, ReadPause pause);
-  void Account(const Usage& usage, Miss reported);
-  void EndAttempt(absl::Status status);
+  void EndAttempt(const CallEnd& end);
   void NoteRefusal(absl::Status status);
+  absl::Status WhyUnanswered(const absl::Status& unplaced, FailoverFailure failure) const;
+  void End(const absl::Status& status);
 
   const Services services_;
   const std::shared_ptr<Job> job_;
@@ -59,13 +66,15 @@ class Leg : public std::enable_shared_from_this<Leg> {
 
   // Used by one attempt or wait at a time.
   int steps_ = 0;
+  Failover failover_;
+  Transcript transcript_;
   Dispatch dispatch_;
+  bool answering_ = false;  // Whether this attempt has had output.
+  std::optional<Route> begun_on_;
+  std::optional<Ending> uncounted_failover_;
   CallParser calls_;
   std::vector<TokenLogprob> prompt_logprobs_;
-  std::optional<Usage> usage_;  // From the first output on.
   std::optional<Miss> miss_;
-  std::vector<GroupId> refused_;
-  std::vector<GroupId> full_;  // Those of `refused_` that are worth waiting for.
   absl::Status refusal_;
   bool retrying_ = false;
   std::optional<absl::Time> waiting_since_;

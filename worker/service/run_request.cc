@@ -18,6 +18,7 @@ constexpr int kMaxChoices = 128;
 // A router adds a chat template's stop strings to its client's.
 constexpr int kMaxStops = 128;
 constexpr int kMaxStopBytes = 1024;
+constexpr int kMaxPullAddressBytes = 1024;
 constexpr int kMaxPins = 16;
 constexpr int kMaxPinSeconds = 24 * 3600;
 constexpr double kLargestInt = std::numeric_limits<int32_t>::max();
@@ -203,6 +204,11 @@ absl::StatusOr<ParsedRun> ParseRunRequest(v1::RunRequest& request, const ServedM
   run.spec.recurrence = {
       .tokens = check.InRange("seen_tokens", request.seen_tokens(), 0, kLargestInt),
       .times = check.InRange("seen_times", request.seen_times(), 0, kLargestInt)};
+  run.spec.interrupted = request.interrupted();
+  check.InRange("the number of shown tokens", request.shown_tokens_size(), 0, vocabulary);
+  check.InRange("the length of tenant", request.tenant().size(), 0, kMaxNamespaceBytes);
+  check.InRange("the length of pull.address", request.pull().address().size(), 0,
+                kMaxPullAddressBytes);
   ReadPins(request, check, run.spec);
   ReadSampling(request.sampling(), model, check, run);
   check.InRange("the number of resumed choices", request.resume_size(), 0, run.spec.choices);

@@ -11,6 +11,7 @@
 #include "net/grpc_status.h"
 #include "net/traceparent.h"
 #include "pando/v1/worker.grpc.pb.h"
+#include "proto/version/protocol.h"
 #include "worker/service/engine_stream.h"
 #include "worker/service/responses.h"
 #include "worker/service/run_media.h"
@@ -27,6 +28,26 @@ constexpr int kMaxOutlineNodes = 10'000;
 constexpr absl::Duration kLongestExport = absl::Seconds(2);
 
 grpc::Status StillLoading() { return {grpc::UNAVAILABLE, "the worker is loading its model"}; }
+
+// For a call that has not been finished.
+void StateEnding(Context& context, v1::Ending ending) {
+  context.AddTrailingMetadata(kEndingTrailer, std::string(v1::Ending_Name(ending)));
+}
+
+// `status` ends a call that the engine had taken.
+void StateInterruption(Context& context, const Engine& engine, const absl::Status& status) {
+  if (!absl::IsUnavailable(status)) return;
+  StateEnding(context, engine.Health().ok() ? v1::ENDING_STOPPED : v1::ENDING_FAILED);
+}
+
+absl::Status CheckRouter(const Context& context, const v1::Protocol& protocol) {
+  absl::Status status = CheckProtocol("group", "router", protocol);
+  if (!status.ok()) {
+    Log(Severity::kWarning, "router refused",
+        {{"router", context.peer()}, {"reason", status.message()}});
+  }
+  return status;
+}
 
 std::string Traceparent(const Context& context) {
   const auto found = context.client_metadata().find("traceparent");
@@ -76,20 +97,35 @@ class RefusedStream : public grpc::ServerWriteReactor<Response> {
   void OnDone() override { delete this; }
 };
 
+template <typename Response>
+RefusedStream<Response>* RefuseWhileLoading(Context& context) {
+  StateEnding(context, v1::ENDING_REFUSED);
+  return new RefusedStream<Response>(StillLoading());
+}
+
 class RunStream : public EngineStream<v1::RunResponse> {
  public:
-  RunStream(const Context& context, Engine& engine, const v1::RunRequest& request,
+  RunStream(Context& context, Engine& engine, const v1::RunRequest& request,
             const Tokenizer& tokenizer)
       : EngineStream(context, engine),
+        context_(context),
         tokenizer_(tokenizer),
         request_id_(request.request_id().substr(0, kMaxLoggedIdBytes)),
         traceparent_(Traceparent(context)),
         counts_{.prompt = request.prompt_size()} {}
 
+  // Returns `status`. Call it only before the stream has ended.
+  absl::Status NoteRefusal(absl::Status status) {
+    if (IsQueueFull(status)) StateEnding(context_, v1::ENDING_QUEUE_FULL);
+    if (absl::IsUnavailable(status)) StateEnding(context_, v1::ENDING_REFUSED);
+    return status;
+  }
+
  private:
   bool Next(v1::RunResponse& response, std::optional<absl::Status>& end) override {
     const Output output = engine().TakeOutput(*this);
     end = output.end;
+    if (end) StateInterruption(context_, engine(), *end);
     if (!output.has_tokens()) return false;
     counts_ = output.counts;
     WriteOutput(output, tokenizer_, response);
@@ -107,6 +143,7 @@ class RunStream : public EngineStream<v1::RunResponse> {
          {"seconds", absl::ToDoubleSeconds(SteadyNow() - arrival_)}});
   }
 
+  Context& context_;
   const Tokenizer& tokenizer_;
   const std::string request_id_;
   const std::string traceparent_;
@@ -116,8 +153,9 @@ class RunStream : public EngineStream<v1::RunResponse> {
 
 class WatchStream : public EngineStream<v1::WatchResponse> {
  public:
-  WatchStream(const Context& context, const KvStore& store, uint64_t epoch, bool all_tiers)
+  WatchStream(Context& context, const KvStore& store, uint64_t epoch, bool all_tiers)
       : EngineStream(context, store.port().engine()),
+        context_(context),
         store_(store),
         epoch_(epoch),
         all_tiers_(all_tiers) {}
@@ -127,6 +165,7 @@ class WatchStream : public EngineStream<v1::WatchResponse> {
     const absl::StatusOr<std::optional<CacheNews>> taken = engine().TakeNews(*this);
     if (!taken.ok()) {
       end = taken.status();
+      StateInterruption(context_, engine(), *end);
       return false;
     }
     const std::optional<CacheNews>& news = *taken;
@@ -137,6 +176,7 @@ class WatchStream : public EngineStream<v1::WatchResponse> {
     return true;
   }
 
+  Context& context_;
   const KvStore& store_;
   const uint64_t epoch_;
   const bool all_tiers_;
@@ -159,7 +199,13 @@ class WorkerService : public v1::Worker::CallbackService, public WorkerRpcs {
 
   grpc::ServerUnaryReactor* Describe(Context* context, const v1::DescribeRequest* request,
                                      v1::DescribeResponse* response) override {
+    if (const absl::Status status = CheckRouter(*context, request->protocol()); !status.ok()) {
+      grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
+      reactor->Finish(ToGrpcStatus(status));
+      return reactor;
+    }
     return Answer(*context, [&] {
+      StateProtocol(*response->mutable_protocol());
       const auto& known = request->known_fingerprints();
       const bool with_text =
           std::find(known.begin(), known.end(), model_->fingerprint) == known.end();
@@ -169,7 +215,10 @@ class WorkerService : public v1::Worker::CallbackService, public WorkerRpcs {
 
   grpc::ServerWriteReactor<v1::WatchResponse>* Watch(Context* context,
                                                      const v1::WatchRequest* request) override {
-    if (!open_) return new RefusedStream<v1::WatchResponse>(StillLoading());
+    if (const absl::Status status = CheckRouter(*context, request->protocol()); !status.ok()) {
+      return new RefusedStream<v1::WatchResponse>(ToGrpcStatus(status));
+    }
+    if (!open_) return RefuseWhileLoading<v1::WatchResponse>(*context);
     const auto stream =
         WatchStream::Make<WatchStream>(*context, *store_, model_->epoch, request->all_tiers());
     engine_->Watch(stream);
@@ -178,15 +227,17 @@ class WorkerService : public v1::Worker::CallbackService, public WorkerRpcs {
 
   grpc::ServerWriteReactor<v1::RunResponse>* Run(Context* context,
                                                  const v1::RunRequest* request) override {
-    if (!open_) return new RefusedStream<v1::RunResponse>(StillLoading());
+    if (!open_) return RefuseWhileLoading<v1::RunResponse>(*context);
     const auto stream =
         RunStream::Make<RunStream>(*context, *engine_, *request, *model_->tokenizer);
-    // gRPC keeps the message until the call ends but reads it no more, so its files can be taken.
-    if (absl::StatusOr<ParsedRun> run = Accept(const_cast<v1::RunRequest&>(*request)); run.ok()) {
+    // gRPC would keep the message until the call ends, but reads it no more.
+    v1::RunRequest taken;
+    taken.Swap(const_cast<v1::RunRequest*>(request));
+    if (absl::StatusOr<ParsedRun> run = Accept(taken); run.ok()) {
       run->spec.deadline = SteadyDeadline(*context);
       Constrain(stream, std::make_shared<ParsedRun>(std::move(*run)));
     } else {
-      stream->End(run.status());
+      stream->End(stream->NoteRefusal(run.status()));
     }
     return stream.get();
   }
@@ -261,7 +312,9 @@ class WorkerService : public v1::Worker::CallbackService, public WorkerRpcs {
     store_->fetcher().Fetch(
         std::move(run.spec), std::move(run.pull),
         [this, stream, text = std::move(run.text)](RequestSpec spec) mutable {
-          stream->Begin([&] { return engine_->Submit(stream, std::move(spec), std::move(text)); });
+          stream->Begin([&] {
+            return stream->NoteRefusal(engine_->Submit(stream, std::move(spec), std::move(text)));
+          });
         });
   }
 
