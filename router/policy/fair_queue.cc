@@ -4,14 +4,15 @@
 
 namespace pando::router {
 
-std::optional<FairQueue::Id> FairQueue::Push(Id id, std::string_view tenant, int64_t cost) {
+std::optional<FairQueue::Id> FairQueue::Push(Id id, std::string_view tenant, int64_t cost,
+                                             int spare) {
   const auto own = tenants_.try_emplace(std::string(tenant)).first;
   const int64_t start = own->second.empty() ? served_ : own->second.rbegin()->first;
   const Turn turn(start + std::max<int64_t>(cost, 1), arrivals_++);
   own->second.insert(turn);
   order_.emplace(turn, id);
   waiting_.emplace(id, Waiting{turn, own});
-  if (size() <= capacity_) return std::nullopt;
+  if (size() - spare <= capacity_) return std::nullopt;
 
   const std::set<Turn>* longest = &own->second;
   for (const auto& [name, turns] : tenants_) {
@@ -20,6 +21,18 @@ std::optional<FairQueue::Id> FairQueue::Push(Id id, std::string_view tenant, int
   const Id refused = order_.at(*longest->rbegin());
   Remove(refused);
   return refused;
+}
+
+bool FairQueue::IsFullFor(std::string_view tenant) const {
+  if (size() < capacity_) return false;
+  const int own = SizeOf(tenant) + 1;
+  return std::ranges::none_of(tenants_,
+                              [own](const auto& other) { return std::ssize(other.second) > own; });
+}
+
+int FairQueue::SizeOf(std::string_view tenant) const {
+  const auto found = tenants_.find(tenant);
+  return found == tenants_.end() ? 0 : static_cast<int>(found->second.size());
 }
 
 FairQueue::Id FairQueue::Front() const { return order_.begin()->second; }

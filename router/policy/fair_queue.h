@@ -22,8 +22,11 @@ class FairQueue {
   explicit FairQueue(int capacity) : capacity_(capacity) {}
 
   // `cost` is the request's work, such as its tokens. If the queue was full, returns the request to
-  // refuse: the newest of the tenant that has the most waiting, which may be this one.
-  std::optional<Id> Push(Id id, std::string_view tenant, int64_t cost);
+  // refuse: the newest of the tenant that has the most waiting, which may be this one. With
+  // `spare`, the queue is full only once it has that many more than its capacity.
+  std::optional<Id> Push(Id id, std::string_view tenant, int64_t cost, int spare = 0);
+  // Whether Push, with no spare, would refuse the request that it is given.
+  bool IsFullFor(std::string_view tenant) const;
 
   // The request whose turn it is. The queue must not be empty.
   Id Front() const;
@@ -33,6 +36,7 @@ class FairQueue {
 
   bool empty() const { return waiting_.empty(); }
   int size() const { return static_cast<int>(waiting_.size()); }
+  int SizeOf(std::string_view tenant) const;
 
  private:
   // When a request would finish if all tenants were served at once, then its order of arrival.

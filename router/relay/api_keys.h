@@ -12,21 +12,16 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "router/relay/key_file.h"
 
 namespace pando::router {
 
-// Whom a key belongs to. Without a key file, everyone is an admin of the tenant "".
-struct Caller {
-  std::string tenant;
-  bool admin = false;
-};
-
-// The keys of a file in the format of docs/tenants.md. No error or log line quotes the file.
-// Thread-safe, but for Reload.
+// The keys of a key file, as it changes. No log line quotes it. Thread-safe, but for Reload.
 class ApiKeys {
  public:
   // With an empty `path`, no key is needed.
-  static absl::StatusOr<std::unique_ptr<ApiKeys>> Open(std::string path);
+  static absl::StatusOr<std::unique_ptr<ApiKeys>> Open(std::string path,
+                                                       const TenantLimits& defaults = {});
 
   // Unauthenticated if the key is missing or unknown.
   absl::StatusOr<Caller> Authenticate(std::string_view key) const;
@@ -42,12 +37,13 @@ class ApiKeys {
   using Digest = std::array<uint8_t, 32>;
   using Callers = absl::flat_hash_map<Digest, Caller>;
 
-  explicit ApiKeys(std::string path) : path_(std::move(path)) {}
+  ApiKeys(std::string path, const TenantLimits& defaults)
+      : path_(std::move(path)), defaults_(defaults) {}
   static Digest DigestOf(std::string_view text);
-  static absl::StatusOr<Callers> Parse(std::string_view text);
   absl::Status Load();
 
   const std::string path_;
+  const TenantLimits defaults_;
   Digest loaded_{};  // Of the file.
   absl::Status problem_;
   mutable absl::Mutex mutex_;

@@ -16,6 +16,7 @@
 #include "absl/time/time.h"
 #include "router/policy/fair_queue.h"
 #include "router/relay/metrics.h"
+#include "router/relay/patience.h"
 
 namespace pando::router {
 
@@ -35,6 +36,8 @@ class WaitingRoom {
     int tokens = 0;
     absl::Time since;     // By SteadyNow.
     absl::Time deadline;  // The client's, by absl::Now.
+    // Part of work that has begun. It may overfill the room, or that work would be wasted.
+    bool under_way = false;
     std::function<bool()> try_start;
     std::function<void(const absl::Status&)> give_up;
   };
@@ -47,6 +50,11 @@ class WaitingRoom {
   bool HasWaiters(const std::string& model);
   int size();
 
+  // Refuses a new request that would find no place here, before any work is spent on it.
+  absl::Status Admit(const std::string& model, const std::string& tenant);
+  // Tells the room that a request has been answered, or that its client has given up.
+  void NoteEnd(const std::string& model, const std::string& tenant, bool given_up);
+
   // The result cancels the wait, and is harmless once that has ended.
   std::function<void()> Join(Waiter waiter);
   // A group may have gained room.
@@ -55,9 +63,16 @@ class WaitingRoom {
  private:
   using Id = FairQueue::Id;
 
+  struct Line {
+    FairQueue queue;
+    absl::Duration recent_wait;                // Of the prompts that got their turn.
+    std::map<std::string, Patience> patience;  // By tenant.
+  };
+
   void Serve();
-  void StartWhatFits(FairQueue& queue);
+  void StartWhatFits(Line& line);
   // These need the mutex.
+  absl::Status TooManyPrompts(const Line& line) const;
   void DismissOverdue();
   void Dismiss(Id id, absl::Status reason);
   std::shared_ptr<Waiter> Take(Id id);
@@ -69,7 +84,7 @@ class WaitingRoom {
   bool stopping_ = false;
   bool woken_ = false;
   Id next_id_ = 1;
-  std::map<std::string, FairQueue> queues_;  // By model.
+  std::map<std::string, Line> lines_;  // By model.
   absl::flat_hash_map<Id, std::shared_ptr<Waiter>> waiters_;
   absl::flat_hash_map<std::string, int64_t> tenant_tokens_;
   std::vector<std::pair<std::shared_ptr<Waiter>, absl::Status>> dismissed_;

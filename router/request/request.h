@@ -99,6 +99,7 @@ struct Request {
   std::string cache_salt;
   bool echo = false;
   bool stream = false;
+  bool continues = false;  // Set by the relay, as in its Call.
 };
 
 struct TokenLogprob {
