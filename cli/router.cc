@@ -34,12 +34,30 @@ class Router : public Command {
         {"--discover", &names_, "DNS-NAME:PORT whose addresses are worker groups. Repeatable"},
         {"--dns-server", &dns_server_, "ADDRESS:PORT to ask for --discover, not the system's"},
         {"--discover-interval", &discover_seconds_, "Seconds between lookups", {}, 0.01, 3600},
+        {"--silence-seconds",
+         &silence_seconds_,
+         "Drop a group that is silent so long",
+         {},
+         1,
+         3600},
+        {"--failover-seconds",
+         &failover_seconds_,
+         "How long a request whose group was lost waits for another",
+         {},
+         0,
+         3600},
         {"--policy", &policy_, "How to choose a group", {"cache-aware", "round-robin"}},
         {"--no-transfers", &no_transfers_, "Never have a group copy prefixes from another"},
         {"--host", &host_, "Address to listen on"},
         {"--http-port", &http_port_, "Port for HTTP; 0 takes a free one", {}, 0, 65535},
         {"--grpc-port", &grpc_port_, "Port for gRPC; 0 takes a free one", {}, 0, 65535},
         {"--api-keys", &api_keys_, "File of `KEY TENANT [admin]` lines; with it, calls need a key"},
+        {"--tenant-requests-per-minute", &tenant_limits_.requests_per_minute,
+         "Requests that a tenant may send, unless the key file says; 0 for any number"},
+        {"--tenant-tokens-per-minute", &tenant_limits_.tokens_per_minute,
+         "Uncached and generated tokens that a tenant may use, likewise"},
+        {"--tenant-concurrency", &tenant_limits_.concurrency,
+         "Requests that a tenant may have in flight, likewise"},
         {"--max-requests", &max_requests_, "Requests in flight before more are refused", {}, 1},
         {"--max-flight-mib", &max_flight_mib_, "MiB that large requests may hold in all", {}, 1},
         {"--max-waiting", &max_waiting_, "Further prompts that may wait while all groups are full"},
@@ -73,8 +91,10 @@ class Router : public Command {
         .http_port = http_port_,
         .grpc_port = grpc_port_,
         .discovery = {.dns_server = dns_server_, .interval = absl::Seconds(discover_seconds_)},
+        .fleet = {absl::Seconds(silence_seconds_), absl::Seconds(failover_seconds_)},
         .api_keys = api_keys_,
         .transfers = !no_transfers_,
+        .tenant_limits = tenant_limits_,
         .max_requests = max_requests_,
         .max_flight_mebibytes = max_flight_mib_,
         .max_waiting = max_waiting_,
@@ -97,13 +117,16 @@ class Router : public Command {
   std::vector<std::string> names_;
   std::string dns_server_;
   double discover_seconds_ = 2;
+  double silence_seconds_ = 5;
+  double failover_seconds_ = 15;
   std::string policy_ = "cache-aware";
   std::string host_ = "127.0.0.1";
   int http_port_ = 8000;
   int grpc_port_ = 50051;
   std::string api_keys_;
+  router::TenantLimits tenant_limits_;
   bool no_transfers_ = false;
-  int max_requests_ = 1024;
+  int max_requests_ = 8192;
   int max_flight_mib_ = 512;
   int max_waiting_ = 1024;
   double max_wait_seconds_ = 300;

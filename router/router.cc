@@ -62,10 +62,12 @@ void Drain(absl::Duration limit, Fleet& fleet, Relay& relay, GrpcServer& grpc, H
 
 absl::Status RunRouter(const RouterOptions& options) {
   CatchStopSignals();
-  ASSIGN_OR_RETURN(const std::unique_ptr<ApiKeys> keys, ApiKeys::Open(options.api_keys));
+  ASSIGN_OR_RETURN(const std::unique_ptr<ApiKeys> keys,
+                   ApiKeys::Open(options.api_keys, options.tenant_limits));
   Fleet fleet({.policy = options.policy,
                .transfers = options.transfers,
-               .seed = absl::Uniform<uint64_t>(absl::BitGen())});
+               .seed = absl::Uniform<uint64_t>(absl::BitGen())},
+              options.fleet);
   Metrics metrics;
   History history;
   Relay relay(fleet, metrics, *keys, options.max_requests, options.max_flight_mebibytes,

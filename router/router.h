@@ -7,7 +7,9 @@
 #include "absl/time/time.h"
 #include "net/host_list.h"
 #include "router/fleet/discovery.h"
+#include "router/fleet/fleet.h"
 #include "router/policy/route.h"
+#include "router/relay/key_file.h"
 
 namespace pando::router {
 
@@ -16,9 +18,11 @@ struct RouterOptions {
   int http_port = 0;  // 0: any free one.
   int grpc_port = 0;
   DiscoveryOptions discovery;
+  FleetOptions fleet;
   Policy policy = Policy::kCacheAware;
-  std::string api_keys;   // A path. Empty: no key is needed.
-  bool transfers = true;  // Whether groups are told to copy prefixes from one another.
+  std::string api_keys;        // A path. Empty: no key is needed.
+  bool transfers = true;       // Whether groups are told to copy prefixes from one another.
+  TenantLimits tenant_limits;  // Unless the key file sets others.
   int max_requests = 0;
   int max_flight_mebibytes = 0;
   int max_waiting = 0;

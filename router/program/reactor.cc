@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "base/status_macros.h"
-#include "net/grpc_status.h"
+#include "router/api/grpc/call_status.h"
 #include "router/fleet/wire.h"
 #include "router/program/run.h"
 #include "router/program/wire.h"
@@ -27,27 +27,28 @@ class Reactor : public grpc::ServerWriteReactor<v1::RunProgramResponse>,
   Reactor(Relay& relay, grpc::CallbackServerContext& context, Call origin)
       : relay_(relay), context_(context), origin_(std::move(origin)) {}
 
-  void Start(const v1::RunProgramRequest& request) {
+  void Start(const RawRequest& request) {
     self_ = shared_from_this();
-    if (const absl::Status status = Admit(request); !status.ok()) Finish(ToGrpcStatus(status));
+    const absl::Status admission = relay_.StartErrand(
+        origin_.api_key, request.bytes(), [self = self_, &request](const Errand& errand) {
+          self->errand_ = errand;
+          if (const absl::Status status = self->Read(request); !status.ok()) self->End(status);
+        });
+    if (!admission.ok()) End(admission);
   }
 
  private:
   using Action = std::function<void()>;
 
-  absl::Status Admit(const v1::RunProgramRequest& request) {
-    RETURN_IF_ERROR(relay_.keys().Authenticate(origin_.api_key).status());
-    const size_t bytes = request.ByteSizeLong();
-    ASSIGN_OR_RETURN(hold_, relay_.Hold(bytes));
-    return relay_.Post(bytes, [self = self_, &request] {
-      if (const absl::Status status = self->Read(request); !status.ok()) {
-        self->Finish(ToGrpcStatus(status));
-      }
-    });
+  void End(const absl::Status& status) {
+    if (errand_.conclude) errand_.conclude();
+    Finish(CallStatus(context_, status));
   }
 
   // Each URL is fetched once, so that all calls see the same picture, and only for a sound program.
-  absl::Status Read(const v1::RunProgramRequest& request) {
+  absl::Status Read(const RawRequest& raw) {
+    ASSIGN_OR_RETURN(const auto request, raw.Parse<v1::RunProgramRequest>());
+    RETURN_IF_ERROR(relay_.CheckRoom(request.model(), errand_));
     ASSIGN_OR_RETURN(invocation_, ReadInvocation(request));
     std::vector<Media*> media = MediaOf(invocation_);
     if (media.empty()) {
@@ -69,7 +70,7 @@ class Reactor : public grpc::ServerWriteReactor<v1::RunProgramResponse>,
 
   void Begin(const absl::Status& fetched) {
     const absl::Status status = fetched.ok() ? Load() : fetched;
-    status.ok() ? Advance() : Finish(ToGrpcStatus(status));
+    status.ok() ? Advance() : End(status);
   }
 
   absl::Status Load() {
@@ -114,7 +115,7 @@ class Reactor : public grpc::ServerWriteReactor<v1::RunProgramResponse>,
       if (!cancels_.empty()) return std::move(cancels_.extract(cancels_.begin()).mapped());
       if (writing_) return nullptr;
       finished_ = true;
-      return [this] { Finish(grpc::Status::CANCELLED); };
+      return [this] { End(absl::CancelledError()); };
     }
     if (const std::optional<Run::Due> due = run_->NextCall()) {
       cancels_[due->call] = nullptr;
@@ -166,7 +167,7 @@ class Reactor : public grpc::ServerWriteReactor<v1::RunProgramResponse>,
       context_.AddTrailingMetadata("pando-cached-tokens",
                                    absl::StrCat(run_->usage().cached_tokens));
     }
-    Finish(ToGrpcStatus(run_->status()));
+    End(run_->status());
   }
 
   void OnWriteDone(bool sent) override {
@@ -187,7 +188,7 @@ class Reactor : public grpc::ServerWriteReactor<v1::RunProgramResponse>,
   }
 
   void OnDone() override {
-    hold_.reset();  // Not in the destructor, which can run under the relay's lock.
+    errand_ = {};  // Not in the destructor, which can run under the relay's lock.
     const std::shared_ptr<Reactor> last = std::move(self_);
   }
 
@@ -195,7 +196,7 @@ class Reactor : public grpc::ServerWriteReactor<v1::RunProgramResponse>,
   grpc::CallbackServerContext& context_;
   const Call origin_;
   std::shared_ptr<Reactor> self_;  // For gRPC, until it is done.
-  std::shared_ptr<void> hold_;
+  Errand errand_;
   Invocation invocation_;  // Until its media have been fetched.
 
   absl::Mutex mutex_;
@@ -214,7 +215,7 @@ class Reactor : public grpc::ServerWriteReactor<v1::RunProgramResponse>,
 
 grpc::ServerWriteReactor<v1::RunProgramResponse>* StartProgram(Relay& relay,
                                                                grpc::CallbackServerContext& context,
-                                                               const v1::RunProgramRequest& request,
+                                                               const RawRequest& request,
                                                                Call origin) {
   const auto reactor = std::make_shared<Reactor>(relay, context, std::move(origin));
   reactor->Start(request);

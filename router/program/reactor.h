@@ -4,6 +4,7 @@
 #include "grpcpp/server_context.h"
 #include "grpcpp/support/server_callback.h"
 #include "pando/v1/inference.pb.h"
+#include "router/api/grpc/raw_request.h"
 #include "router/relay/relay.h"
 
 namespace pando::router::program {
@@ -12,7 +13,7 @@ namespace pando::router::program {
 // load, as a copy of `origin`: the caller's key, deadline and trace. No thread waits for a call.
 grpc::ServerWriteReactor<v1::RunProgramResponse>* StartProgram(Relay& relay,
                                                                grpc::CallbackServerContext& context,
-                                                               const v1::RunProgramRequest& request,
+                                                               const RawRequest& request,
                                                                Call origin);
 
 }  // namespace pando::router::program

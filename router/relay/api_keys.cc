@@ -14,7 +14,6 @@
 #include "base/format.h"
 #include "base/log.h"
 #include "base/status_macros.h"
-#include "base/utf8.h"
 
 namespace pando::router {
 

@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "router/request/refusal.h"
 
 namespace pando::router {
 
@@ -36,9 +37,8 @@ class ByteBudget::Share {
     const int64_t others = budget_.held_->fetch_add(bytes) - bytes_;
     bytes_ += bytes;
     if (others < int64_t{budget_.mebibytes_} << 20) return absl::OkStatus();
-    return absl::ResourceExhaustedError(absl::StrCat("the router is full: its requests hold ",
-                                                     budget_.mebibytes_,
-                                                     " MiB (--max-flight-mib); retry later"));
+    return Refusal("max_flight_mib", absl::StrCat("the router is full: its requests hold ",
+                                                  budget_.mebibytes_, " MiB (--max-flight-mib)"));
   }
 
  private:

@@ -21,7 +21,7 @@ struct Call {
   std::string api_key;      // As the client sent it. Empty if there was none.
   absl::Time deadline = absl::InfiniteFuture();
   size_t bytes = 0;        // Of the request.
-  bool continues = false;  // Part of work under a Relay::Hold, so a router that drains takes it.
+  bool continues = false;  // Part of an errand, so a router that drains takes it.
 
   // At most once, before any other callback.
   std::function<absl::StatusOr<Request>()> parse;

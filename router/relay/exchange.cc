@@ -78,7 +78,9 @@ bool Exchange::HasFailed() {
 
 absl::Status Exchange::Read(Request& request) {
   ASSIGN_OR_RETURN(request, std::exchange(call_.parse, nullptr)());
-  const absl::Status status = Adopt(services_.fleet, tenant_, request);
+  request.continues = call_.continues;
+  absl::Status status = Adopt(services_.fleet, tenant_, request);
+  if (status.ok() && !request.continues) status = services_.room.Admit(request.model, tenant_);
   const absl::MutexLock lock(mutex_);
   receipt_.model = request.model;
   receipt_.approximate = status.ok() && !request.layout.empty();

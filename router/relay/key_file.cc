@@ -17,11 +17,11 @@
 #include "base/files.h"
 #include "base/format.h"
 #include "base/status_macros.h"
+#include "base/utf8.h"
 
 namespace pando::router {
 namespace {
 
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr size_t kMaxTenantBytes = 64;
 
 struct LimitWord {

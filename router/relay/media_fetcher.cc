@@ -12,6 +12,7 @@
 #include "media/limits.h"
 #include "net/http_client.h"
 #include "router/request/errors.h"
+#include "router/request/refusal.h"
 #include "router/request/validation.h"
 
 namespace pando::router {
@@ -154,8 +155,8 @@ absl::Status MediaFetcher::Spawn(std::function<void()> work) {
   const absl::MutexLock lock(mutex_);
   std::erase_if(tasks_, [](const Task& task) { return task.ended.load(); });
   if (tasks_.size() == kMaxTasks) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the router is fetching URLs for ", kMaxTasks, " requests; retry later"));
+    return Refusal("url_fetches",
+                   absl::StrCat("the router is fetching URLs for ", kMaxTasks, " requests"));
   }
   Task& task = tasks_.emplace_back();
   task.thread = std::jthread([&task, work = std::move(work)]() mutable {

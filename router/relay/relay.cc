@@ -1,14 +1,16 @@
 #include "router/relay/relay.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/clock.h"
 #include "base/format.h"
+#include "base/log.h"
 #include "base/status_macros.h"
 #include "router/relay/exchange.h"
 #include "router/request/media_source.h"
+#include "router/request/refusal.h"
 #include "router/request/validation.h"
 
 namespace pando::router {
@@ -16,20 +18,38 @@ namespace {
 
 // Requests below this size are bounded by their number alone.
 constexpr size_t kSmallBytes = 64 << 10;
-
-absl::Status Charge(size_t bytes, ByteBudget::Share& share) {
-  return bytes < kSmallBytes ? absl::OkStatus() : share.Grow(static_cast<int64_t>(bytes));
-}
+// A line for each refusal would cost more than the refusal does.
+constexpr absl::Duration kRefusalLogPeriod = absl::Seconds(10);
 
 absl::Status ShuttingDown() { return absl::UnavailableError("the router is shutting down"); }
 
 absl::Status RouterFull(int limit) {
-  return absl::ResourceExhaustedError(
-      absl::StrCat("the router is full: it has ", WithCommas(limit),
-                   " requests in flight (--max-requests); retry later"));
+  return Refusal("max_requests", absl::StrCat("the router is full: it has ", WithCommas(limit),
+                                              " requests in flight (--max-requests)"));
+}
+
+// Cancels `exchange`, if it still runs.
+void Abandon(const std::weak_ptr<Exchange>& exchange, absl::Time deadline) {
+  const auto running = exchange.lock();
+  if (running == nullptr) return;
+  // A client cancels at its deadline, which by our clock comes a little later.
+  const bool late = absl::Now() + absl::Milliseconds(50) >= deadline;
+  running->Fail(late ? absl::DeadlineExceededError("the deadline has passed")
+                     : absl::CancelledError("the client has left"));
 }
 
 }  // namespace
+
+struct Relay::Ticket {
+  explicit Ticket(const ByteBudget& budget) : bytes(budget) {}
+
+  void Conclude() const {
+    if (place != nullptr) place->Release();
+  }
+
+  ByteBudget::Share bytes;
+  std::shared_ptr<Quotas::Place> place;
+};
 
 Relay::Relay(Fleet& fleet, Metrics& metrics, const ApiKeys& keys, int max_requests,
              int max_flight_mebibytes, const WaitLimits& wait_limits, FetchRules fetch_rules)
@@ -46,81 +66,76 @@ Relay::Relay(Fleet& fleet, Metrics& metrics, const ApiKeys& keys, int max_reques
 Relay::~Relay() { fleet_.OnRoom(nullptr); }
 
 std::function<void()> Relay::Start(Call call) {
+  const absl::StatusOr<Caller> known = keys_.Authenticate(std::exchange(call.api_key, {}));
+  const Caller caller = known.value_or(Caller());
+  // With several models, the exchange asks the room once it has read which one is meant.
+  const std::string model = fleet_.ResolveModel("").value_or("");
+  const absl::Status queue =
+      known.ok() && !call.continues ? room_.Admit(model, caller.tenant) : absl::OkStatus();
+  const auto ticket = std::make_shared<Ticket>(budget_);
+  call.on_end = [this, caller, ticket, on_end = std::move(call.on_end)](
+                    const Receipt& receipt, const absl::StatusOr<std::vector<Output>>& outputs) {
+    Settle(caller, receipt, outputs.status());
+    ticket->Conclude();
+    on_end(receipt, outputs);
+  };
+
+  absl::ReleasableMutexLock lock(mutex_);
+  const absl::Status admission =
+      known.ok() ? AdmitCall(caller, call, queue, *ticket) : known.status();
+  if (absl::IsResourceExhausted(admission)) {
+    lock.Release();
+    metrics_.CountStart();
+    metrics_.CountEnd(model, admission.code());
+    call.on_end({.request_id = NewRequestId(), .model = model}, admission);
+    return [] {};
+  }
   const size_t bytes = call.bytes;
   const absl::Time deadline = call.deadline;
-  const bool continues = call.continues;
-  const absl::StatusOr<Caller> caller = keys_.Authenticate(std::exchange(call.api_key, {}));
-  const auto share = std::make_shared<ByteBudget::Share>(budget_);
-  const auto exchange = std::make_shared<Exchange>(
-      Services{fleet_, metrics_, pool_, room_, history_, fetcher_}, std::move(call),
-      caller.ok() ? caller->tenant : "", [this, share](Exchange* ended) {
-        const absl::MutexLock lock(mutex_);
-        running_.erase(ended);
-      });
-  absl::Status admission = caller.status();
-  // The calls of one piece of work share the bytes of its hold.
-  if (admission.ok() && !continues) admission = Charge(bytes, *share);
-  if (admission.ok()) {
-    const absl::MutexLock lock(mutex_);
-    admission = Admit(bytes, continues);
-    // Those that wait have a bound of their own, which is fair between tenants.
-    if (admission.ok() && std::ssize(running_) - room_.size() >= max_requests_)
-      admission = RouterFull(max_requests_);
-    if (admission.ok()) running_.emplace(exchange.get(), exchange);
-  }
+  const auto exchange =
+      std::make_shared<Exchange>(Services{fleet_, metrics_, pool_, room_, history_, fetcher_},
+                                 std::move(call), caller.tenant, [this](Exchange* ended) {
+                                   const absl::MutexLock lock(mutex_);
+                                   running_.erase(ended);
+                                 });
+  if (admission.ok()) running_.emplace(exchange.get(), exchange);
+  lock.Release();
   if (admission.ok()) {
     pool_.Post(bytes, [exchange] { exchange->Start(); });
   } else {
     exchange->Refuse(admission);
   }
-  return [weak = std::weak_ptr(exchange), deadline] {
-    const auto running = weak.lock();
-    if (running == nullptr) return;
-    // A client cancels at its deadline, which by our clock comes a little later.
-    const bool late = absl::Now() + absl::Milliseconds(50) >= deadline;
-    running->Fail(late ? absl::DeadlineExceededError("the deadline has passed")
-                       : absl::CancelledError("the client has left"));
-  };
-}
-
-absl::StatusOr<std::shared_ptr<void>> Relay::Hold(size_t bytes) {
-  auto share = std::make_shared<ByteBudget::Share>(budget_);
-  RETURN_IF_ERROR(Charge(bytes, *share));
-  const absl::MutexLock lock(mutex_);
-  if (closed_) return ShuttingDown();
-  if (holds_ >= max_requests_) return RouterFull(max_requests_);
-  ++holds_;
-  return std::shared_ptr<void>(this, [this, share = std::move(share)](void*) {
-    const absl::MutexLock lock(mutex_);
-    --holds_;
-  });
+  return std::bind_front(Abandon, std::weak_ptr(exchange), deadline);
 }
 
 absl::Status Relay::StartErrand(const std::string& api_key, size_t bytes,
                                 std::function<void(const Errand&)> work) {
-  ASSIGN_OR_RETURN(Caller caller, keys_.Authenticate(api_key));
-  ASSIGN_OR_RETURN(std::shared_ptr<void> hold, Hold(bytes));
-  // `hold` outlives the call, since releasing it takes the lock that Post holds.
-  return Post(bytes,
-              std::bind_front(std::move(work), Errand{api_key, std::move(caller.tenant), hold}));
+  ASSIGN_OR_RETURN(const Caller caller, keys_.Authenticate(api_key));
+  const auto ticket = std::make_shared<Ticket>(budget_);
+  absl::Status admission;
+  {
+    const absl::MutexLock lock(mutex_);
+    admission = closed_ ? ShuttingDown() : Admit(caller, bytes, errands_, *ticket);
+    if (admission.ok()) ++errands_;
+  }
+  RETURN_IF_ERROR(Noted(caller.tenant, admission));
+  const std::shared_ptr<Ticket> held(ticket.get(), [this, ticket](Ticket*) {
+    ticket->Conclude();
+    const absl::MutexLock lock(mutex_);
+    --errands_;
+  });
+  Errand errand{api_key, caller.tenant, [held] { held->Conclude(); }};
+  pool_.Post(bytes, std::bind_front(std::move(work), std::move(errand)));
+  return absl::OkStatus();
 }
 
-absl::Status Relay::Post(size_t bytes, std::function<void()> work) {
-  const absl::MutexLock lock(mutex_);
-  RETURN_IF_ERROR(Admit(bytes));
-  pool_.Post(bytes, std::move(work));
-  return absl::OkStatus();
+absl::Status Relay::CheckRoom(const std::string& model, const Errand& errand) {
+  return Noted(errand.tenant, room_.Admit(fleet_.ResolveModel(model).value_or(""), errand.tenant));
 }
 
 void Relay::FetchMedia(const std::string& model, std::vector<Media*> media,
                        std::function<bool()> cancelled, std::function<void(absl::Status)> done) {
-  if (std::ranges::count(media, nullptr, &Media::bytes) == 0) return done(absl::OkStatus());
-  absl::StatusOr<std::shared_ptr<void>> hold = Hold(0);
-  if (!hold.ok()) return done(hold.status());
-  fetcher_.Fetch(model, std::move(media), std::move(cancelled),
-                 [hold = *std::move(hold), done = std::move(done)](const absl::Status& status) {
-                   done(status);
-                 });
+  fetcher_.Fetch(model, std::move(media), std::move(cancelled), std::move(done));
 }
 
 void Relay::Tokenize(Request request, std::function<bool()> cancelled,
@@ -128,11 +143,9 @@ void Relay::Tokenize(Request request, std::function<bool()> cancelled,
   if (const absl::Status size = ValidateSize(request); !size.ok()) return done(size);
   const auto text = TextOf(request.model);
   if (!text.ok()) return done(text.status());
-  const auto share = std::make_shared<ByteBudget::Share>(budget_);
-  if (const absl::Status room = Charge(MediaBytes(request), *share); !room.ok()) return done(room);
   const auto kept = std::make_shared<Request>(std::move(request));
   FetchMedia(kept->model, MediaOf(*kept), std::move(cancelled),
-             [kept, share, text = *text, done = std::move(done)](const absl::Status& status) {
+             [kept, text = *text, done = std::move(done)](const absl::Status& status) {
                status.ok() ? done(text->Tokenize(*kept)) : done(status);
              });
 }
@@ -149,7 +162,7 @@ void Relay::Close() {
 }
 
 bool Relay::WaitUntilIdle(absl::Duration limit) {
-  const auto idle = [this] { return running_.empty() && holds_ == 0; };
+  const auto idle = [this] { return running_.empty() && errands_ == 0; };
   const absl::MutexLock lock(mutex_);
   return mutex_.AwaitWithTimeout(absl::Condition(&idle), limit);
 }
@@ -165,16 +178,57 @@ void Relay::Abort() {
   fetcher_.Abort();
 }
 
-absl::Status Relay::Admit(size_t bytes, bool continues) {
-  if (continues ? aborted_ : closed_) return ShuttingDown();
-  if (bytes > kMaxBodyBytes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the request has ", WithCommas(static_cast<int64_t>(bytes)),
-                     " bytes but the limit is ", WithCommas(kMaxBodyBytes)));
+absl::Status Relay::AdmitCall(const Caller& caller, const Call& call, const absl::Status& queue,
+                              Ticket& ticket) {
+  if (call.continues ? aborted_ : closed_) return ShuttingDown();
+  RETURN_IF_ERROR(queue);
+  // Those that wait have a bound of their own, which is fair between tenants.
+  const int running = static_cast<int>(running_.size()) - room_.size();
+  if (!call.continues) return Admit(caller, call.bytes, running, ticket);
+  // Its errand has paid for its bytes, and for its place among the tenant's requests.
+  if (call.bytes > kMaxBodyBytes) {
+    return TooLargeError(absl::StrCat("the request has ",
+                                      WithCommas(static_cast<int64_t>(call.bytes)),
+                                      " bytes but the limit is ", WithCommas(kMaxBodyBytes)));
   }
-  if (pool_.HasRoom(bytes)) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      "the router has too many large requests to read; retry later");
+  return running < max_requests_ ? pool_.CheckRoom(call.bytes) : RouterFull(max_requests_);
+}
+
+absl::Status Relay::Admit(const Caller& caller, size_t bytes, int running, Ticket& ticket) {
+  if (running >= max_requests_) return RouterFull(max_requests_);
+  RETURN_IF_ERROR(pool_.CheckRoom(bytes));
+  if (bytes >= kSmallBytes) RETURN_IF_ERROR(ticket.bytes.Grow(static_cast<int64_t>(bytes)));
+  // Last, so that a tenant is not charged for the router's own refusals.
+  ASSIGN_OR_RETURN(ticket.place, quotas_.Admit(caller, SteadyNow()));
+  return absl::OkStatus();
+}
+
+void Relay::Settle(const Caller& caller, const Receipt& receipt, const absl::Status& status) {
+  const Usage& usage = receipt.usage;
+  quotas_.Spend(caller,
+                int64_t{usage.prompt_tokens} - usage.cached_tokens + usage.completion_tokens,
+                SteadyNow());
+  const bool given_up = absl::IsCancelled(status) || absl::IsDeadlineExceeded(status);
+  if (given_up || status.ok()) room_.NoteEnd(receipt.model, caller.tenant, given_up);
+  Noted(caller.tenant, status).IgnoreError();
+}
+
+absl::Status Relay::Noted(const std::string& tenant, absl::Status status) {
+  const std::string limit = LimitOf(status);
+  if (limit.empty()) return status;
+  metrics_.CountRefusal(tenant, limit);
+  const absl::Time now = SteadyNow();
+  int64_t count = 0;
+  {
+    const absl::MutexLock lock(mutex_);
+    ++unlogged_refusals_;
+    if (now < next_refusal_log_) return status;
+    next_refusal_log_ = now + kRefusalLogPeriod;
+    count = std::exchange(unlogged_refusals_, 0);
+  }
+  Log(Severity::kWarning, "refusing requests",
+      {{"limit", limit}, {"tenant", tenant}, {"since_last_line", count}});
+  return status;
 }
 
 }  // namespace pando::router

@@ -2,6 +2,7 @@
 #define PANDO_ROUTER_RELAY_RELAY_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -18,6 +19,7 @@
 #include "router/relay/call.h"
 #include "router/relay/media_fetcher.h"
 #include "router/relay/metrics.h"
+#include "router/relay/quotas.h"
 #include "router/relay/request_history.h"
 #include "router/relay/text_pool.h"
 #include "router/relay/waiting_room.h"
@@ -27,15 +29,18 @@ namespace pando::router {
 
 class Exchange;
 
-// A client's call that asks groups about its cache, and generates nothing.
+// A client's request that is not one Call: a question about text or the cache, or a program.
 struct Errand {
   std::string api_key;
   std::string tenant;
-  std::shared_ptr<void> hold;  // Keep a copy until the client has been answered.
+  // Call it just before the client is answered. While a copy lives, the relay is not idle, and the
+  // request's bytes count as in flight.
+  std::function<void()> conclude;
 };
 
 // Where every API brings its requests. It admits a bounded number, and none holds a thread while it
-// waits. Thread-safe. Every call must have ended before it is destroyed.
+// waits. One that it has no room for is refused before it is parsed. Thread-safe. Every call must
+// have ended before it is destroyed.
 class Relay {
  public:
   Relay(Fleet& fleet, Metrics& metrics, const ApiKeys& keys, int max_requests,
@@ -49,18 +54,14 @@ class Relay {
   // run.
   std::function<void()> Start(Call call);
 
-  // For work that makes several calls. While the result lives, the relay is not idle, and
-  // `bytes` count as in flight.
-  absl::StatusOr<std::shared_ptr<void>> Hold(size_t bytes);
-
   // Checks the key, and has `work` run on the pool. An error means that it will not.
   absl::Status StartErrand(const std::string& api_key, size_t bytes,
                            std::function<void(const Errand&)> work);
 
-  // For work on a request's text that needs no group. An error means that `work` will not run.
-  absl::Status Post(size_t bytes, std::function<void()> work);
+  // For an errand that is about to make calls: refuses it if `model`'s queue is full.
+  absl::Status CheckRoom(const std::string& model, const Errand& errand);
 
-  // As MediaFetcher::Fetch, for work other than a call, which fetches its own. Call it on the pool.
+  // As MediaFetcher::Fetch, for an errand; a call fetches its own. Call it on the pool.
   void FetchMedia(const std::string& model, std::vector<Media*> media,
                   std::function<bool()> cancelled, std::function<void(absl::Status)> done);
 
@@ -81,7 +82,16 @@ class Relay {
   void Abort();
 
  private:
-  absl::Status Admit(size_t bytes, bool continues = false);  // Needs the mutex.
+  // What a request holds while it runs.
+  struct Ticket;
+
+  // These two need the mutex. `queue` is what the waiting room has said.
+  absl::Status AdmitCall(const Caller& caller, const Call& call, const absl::Status& queue,
+                         Ticket& ticket);
+  absl::Status Admit(const Caller& caller, size_t bytes, int running, Ticket& ticket);
+  void Settle(const Caller& caller, const Receipt& receipt, const absl::Status& status);
+  // Counts and logs `status` if it is a Refusal, and returns it.
+  absl::Status Noted(const std::string& tenant, absl::Status status);
 
   Fleet& fleet_;
   Metrics& metrics_;
@@ -92,8 +102,11 @@ class Relay {
   absl::Mutex mutex_;
   bool closed_ = false;
   bool aborted_ = false;
-  int holds_ = 0;
+  int errands_ = 0;
+  int64_t unlogged_refusals_ = 0;
+  absl::Time next_refusal_log_ = absl::InfinitePast();
   absl::flat_hash_map<Exchange*, std::shared_ptr<Exchange>> running_;
+  Quotas quotas_;
   RequestHistory history_;
   // Last, so that their threads stop first.
   WaitingRoom room_;

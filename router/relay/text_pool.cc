@@ -4,12 +4,15 @@
 #include <utility>
 
 #include "base/host_limits.h"
+#include "router/request/refusal.h"
 
 namespace pando::router {
 namespace {
 
 constexpr size_t kLongBytes = 64 << 10;
 constexpr size_t kMaxQueuedBytes = 256 << 20;
+// Parsing takes several times a request's size, so the largest take turns.
+constexpr size_t kMaxRunningBytes = 64 << 20;
 
 }  // namespace
 
@@ -29,9 +32,10 @@ TextPool::~TextPool() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-bool TextPool::HasRoom(size_t bytes) {
+absl::Status TextPool::CheckRoom(size_t bytes) {
   const absl::MutexLock lock(mutex_);
-  return LaneFor(bytes).queued_bytes < kMaxQueuedBytes;
+  if (LaneFor(bytes).queued_bytes < kMaxQueuedBytes) return absl::OkStatus();
+  return Refusal("unread_bytes", "the router has too many large requests to read");
 }
 
 void TextPool::Post(size_t bytes, std::function<void()> work) {
@@ -44,18 +48,27 @@ void TextPool::Post(size_t bytes, std::function<void()> work) {
 
 TextPool::Lane& TextPool::LaneFor(size_t bytes) { return lanes_[bytes >= kLongBytes ? 1 : 0]; }
 
+bool TextPool::Lane::CanRun() const {
+  return !queue.empty() &&
+         (running_bytes == 0 || running_bytes + queue.front().bytes <= kMaxRunningBytes);
+}
+
 void TextPool::Serve(Lane& lane) {
   while (true) {
     Task task;
     {
       const absl::MutexLock lock(mutex_);
-      while (lane.queue.empty() && !stopping_) lane.changed.Wait(&mutex_);
-      if (lane.queue.empty()) return;
+      while (!lane.CanRun() && !stopping_) lane.changed.Wait(&mutex_);
+      if (!lane.CanRun()) return;  // A thread that is still working takes what is left.
       task = std::move(lane.queue.front());
       lane.queue.pop_front();
       lane.queued_bytes -= task.bytes;
+      lane.running_bytes += task.bytes;
+      if (lane.CanRun()) lane.changed.Signal();
     }
-    task.work();
+    std::exchange(task.work, nullptr)();
+    const absl::MutexLock lock(mutex_);
+    lane.running_bytes -= task.bytes;
   }
 }
 

@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 
 namespace pando::router {
@@ -20,8 +21,8 @@ class TextPool {
   TextPool();
   ~TextPool();
 
-  // Whether a new request of this size should be taken.
-  bool HasRoom(size_t bytes);
+  // A Refusal if a new request of this size should not be taken.
+  absl::Status CheckRoom(size_t bytes);
 
   // Never refuses.
   void Post(size_t bytes, std::function<void()> work);
@@ -34,7 +35,10 @@ class TextPool {
   struct Lane {
     std::deque<Task> queue;
     size_t queued_bytes = 0;
+    size_t running_bytes = 0;
     absl::CondVar changed;
+
+    bool CanRun() const;
   };
 
   Lane& LaneFor(size_t bytes);

@@ -14,11 +14,13 @@
 #include "media/limits.h"
 #include "router/request/errors.h"
 #include "router/request/media_source.h"
+#include "router/request/refusal.h"
 #include "text/json_node.h"
 
 namespace pando::router {
 namespace {
 
+constexpr int kMaxMessages = 100'000;
 constexpr int kMaxTools = 512;
 constexpr int kMaxToolNameBytes = 128;
 constexpr int kMaxStops = 64;
@@ -181,9 +183,9 @@ size_t TextBytes(const Request& request) {
 
 absl::Status CheckTextBytes(size_t bytes) {
   if (bytes <= kMaxRequestBytes) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("the request has ", WithCommas(static_cast<int64_t>(bytes)),
-                   " bytes of text but the limit is ", WithCommas(kMaxRequestBytes)));
+  return TooLargeError(absl::StrCat("the request has ", WithCommas(static_cast<int64_t>(bytes)),
+                                    " bytes of text but the limit is ",
+                                    WithCommas(kMaxRequestBytes)));
 }
 
 absl::Status CheckMediaBytes(int64_t bytes) {
@@ -226,6 +228,7 @@ absl::Status Validate(const Request& request) {
 absl::Status ValidateMessages(std::span<const ChatMessage> messages) {
   constexpr std::array<std::string_view, 4> kRoles = {"system", "user", "assistant", "tool"};
   if (messages.empty()) return FieldError("messages", "is empty");
+  RETURN_IF_ERROR(CheckSize("messages", messages.size(), 1, kMaxMessages, "items"));
   for (size_t i = 0; i < messages.size(); ++i) {
     if (std::ranges::find(kRoles, messages[i].role) == kRoles.end()) {
       return FieldError(absl::StrCat("messages[", i, "].role"),

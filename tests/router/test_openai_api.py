@@ -298,7 +298,7 @@ def test_bad_request_is_400_and_names_the_cause(front, path, fields, message):
         (b'{"prompt": "\\ud800"}', 400, "invalid JSON"),
         (b"[" * 100_000, 400, "nested"),
         (b"[]", 400, "the body must be a JSON object"),
-        (b'{"prompt": "%s"}' % (b"x" * (9 << 20)), 400, "bytes of text but the limit"),
+        (b'{"prompt": "%s"}' % (b"x" * (9 << 20)), 413, "bytes of text but the limit"),
         (b" " * (65 << 20), 413, "body"),
     ],
     ids=range(8),

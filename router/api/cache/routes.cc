@@ -14,6 +14,7 @@
 #include "router/api/json/fields.h"
 #include "router/api/json/json_text.h"
 #include "router/api/json/replies.h"
+#include "router/api/json/translation.h"
 #include "router/api/openai/requests.h"
 #include "router/api/responses/requests.h"
 #include "router/relay/explain.h"
@@ -21,10 +22,6 @@
 
 namespace pando::router {
 namespace {
-
-using Done = std::function<void(absl::StatusOr<std::string> json)>;
-using Handler = void (*)(Relay&, Fleet&, const HttpRequest&, const Errand&, HttpResponder&,
-                         const Done&);
 
 // An empty value leaves its member out.
 std::string IfSet(std::optional<int> number) { return number ? absl::StrCat(*number) : ""; }
@@ -99,7 +96,7 @@ absl::StatusOr<std::variant<std::string, Request>> ReadSubject(const HttpRequest
 }
 
 void Explain(Relay& relay, Fleet& fleet, const HttpRequest& request, const Errand& errand,
-             HttpResponder& responder, const Done& done) {
+             HttpResponder& responder, const JsonDone& done) {
   auto subject = ReadSubject(request);
   if (!subject.ok()) return done(subject.status());
   if (const auto* id = std::get_if<std::string>(&*subject)) {
@@ -111,7 +108,7 @@ void Explain(Relay& relay, Fleet& fleet, const HttpRequest& request, const Erran
 }
 
 void Modules(Relay& relay, Fleet& fleet, const HttpRequest& request, const Errand& errand,
-             HttpResponder& /*responder*/, const Done& done) {
+             HttpResponder& /*responder*/, const JsonDone& done) {
   ModulesRequest read;
   const absl::Status status = ReadJsonBody(request.body, [&](Fields& fields) {
     read.model = fields.Get<std::string>("model").value_or("");
@@ -126,29 +123,14 @@ void Modules(Relay& relay, Fleet& fleet, const HttpRequest& request, const Erran
                   [done](const absl::StatusOr<Layout>& layout) { done(LayoutJson(layout)); });
 }
 
-HttpRoute ErrandRoute(Relay& relay, Fleet& fleet, const char* path, Handler handler) {
-  const auto handle = [&relay, &fleet, handler](HttpRequest request,
-                                                const std::shared_ptr<HttpResponder>& responder) {
-    const std::string key = ApiKey(request);
-    const size_t bytes = request.body.size();
-    const absl::Status admission = relay.StartErrand(
-        key, bytes,
-        [&relay, &fleet, handler, responder, request = std::move(request)](const Errand& errand) {
-          handler(relay, fleet, request, errand, *responder,
-                  [responder, hold = errand.hold](absl::StatusOr<std::string> json) {
-                    Reply(*responder, std::move(json));
-                  });
-        });
-    if (!admission.ok()) Reply(*responder, admission);
-  };
-  return {"POST", path, handle};
-}
-
 }  // namespace
 
 std::vector<HttpRoute> CacheRoutes(Relay& relay, Fleet& fleet) {
-  return {ErrandRoute(relay, fleet, "/v1/cache/explain", Explain),
-          ErrandRoute(relay, fleet, "/v1/cache/modules", Modules)};
+  const auto route = [&](const char* path, auto work) {
+    return ErrandRoute(relay, "POST", path,
+                       std::bind_front(work, std::ref(relay), std::ref(fleet)));
+  };
+  return {route("/v1/cache/explain", Explain), route("/v1/cache/modules", Modules)};
 }
 
 }  // namespace pando::router

@@ -3,18 +3,15 @@
 #include <string>
 #include <utility>
 
-#include "net/grpc_status.h"
-#include "pando/v1/cache.grpc.pb.h"
-#include "router/api/grpc/api_key.h"
+#include "pando/v1/cache.pb.h"
 #include "router/api/grpc/messages.h"
+#include "router/api/grpc/raw_service.h"
 #include "router/api/grpc/services.h"
 #include "router/relay/explain.h"
 #include "router/relay/modules.h"
 
 namespace pando::router {
 namespace {
-
-using Context = grpc::CallbackServerContext;
 
 void Write(const Explanation& explanation, v1::ExplainResponse& wire) {
   wire.set_model(explanation.model);
@@ -52,58 +49,54 @@ void Write(const Layout& layout, v1::RegisterModulesResponse& wire) {
   }
 }
 
-class CacheService : public v1::Cache::CallbackService {
+class CacheService : public RawService {
  public:
-  CacheService(Relay& relay, Fleet& fleet) : relay_(relay), fleet_(fleet) {}
-
-  grpc::ServerUnaryReactor* Explain(Context* context, const v1::ExplainRequest* request,
-                                    v1::ExplainResponse* response) override {
-    return Answer<Explanation>(
-        *context, request->ByteSizeLong(), response,
-        [this, context, request](const Errand& errand, auto done) {
-          if (request->has_request_id()) {
-            return done(relay_.history().Find(request->request_id(), errand.tenant));
-          }
-          if (!request->has_request()) {
-            return done(absl::InvalidArgumentError("give request or request_id"));
-          }
-          absl::StatusOr<Request> plain = ReadRequest(request->request(), /*stream=*/false);
-          if (!plain.ok()) return done(plain.status());
-          ExplainPrompt(
-              relay_, fleet_, *std::move(plain), errand.tenant,
-              [context] { return context->IsCancelled(); }, std::move(done));
-        });
-  }
-
-  grpc::ServerUnaryReactor* RegisterModules(Context* context,
-                                            const v1::RegisterModulesRequest* request,
-                                            v1::RegisterModulesResponse* response) override {
-    return Answer<Layout>(*context, request->ByteSizeLong(), response,
-                          [this, request](const Errand& errand, auto done) {
-                            ModulesRequest plain{.model = request->model(),
-                                                 .cache_salt = request->cache_salt()};
-                            for (const v1::PromptModule& each : request->modules()) {
-                              plain.modules.push_back({each.name(), each.text()});
-                            }
-                            router::RegisterModules(relay_, fleet_, plain, errand, std::move(done));
-                          });
+  CacheService(Relay& relay, Fleet& fleet) : relay_(relay), fleet_(fleet) {
+    Serve("/pando.v1.Cache/Explain", &CacheService::Explain);
+    Serve("/pando.v1.Cache/RegisterModules", &CacheService::RegisterModules);
   }
 
  private:
-  // `work` runs on the pool, with a function to give its result to.
-  template <typename Result, typename Response, typename Work>
-  grpc::ServerUnaryReactor* Answer(Context& context, size_t bytes, Response* response, Work work) {
-    grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
-    const absl::Status admission = relay_.StartErrand(
-        ApiKeyOf(context), bytes, [reactor, response, work](const Errand& errand) {
-          work(errand,
-               [reactor, response, hold = errand.hold](const absl::StatusOr<Result>& result) {
-                 if (result.ok()) Write(*result, *response);
-                 reactor->Finish(ToGrpcStatus(result.status()));
-               });
-        });
-    if (!admission.ok()) reactor->Finish(ToGrpcStatus(admission));
-    return reactor;
+  grpc::ServerUnaryReactor* Explain(Context* context, const RawRequest* raw,
+                                    v1::ExplainResponse* response) {
+    const auto work = [=, this](const v1::ExplainRequest& request, const Errand& errand,
+                                const Finisher& finish) {
+      const auto done = Answering<Explanation>(response, finish);
+      if (request.has_request_id()) {
+        return done(relay_.history().Find(request.request_id(), errand.tenant));
+      }
+      if (!request.has_request()) {
+        return done(absl::InvalidArgumentError("give request or request_id"));
+      }
+      absl::StatusOr<Request> plain = ReadRequest(request.request(), /*stream=*/false);
+      if (!plain.ok()) return done(plain.status());
+      ExplainPrompt(
+          relay_, fleet_, *std::move(plain), errand.tenant,
+          [context] { return context->IsCancelled(); }, done);
+    };
+    return RunErrand<v1::ExplainRequest>(relay_, *context, *raw, work);
+  }
+
+  grpc::ServerUnaryReactor* RegisterModules(Context* context, const RawRequest* raw,
+                                            v1::RegisterModulesResponse* response) {
+    const auto work = [=, this](const v1::RegisterModulesRequest& request, const Errand& errand,
+                                const Finisher& finish) {
+      ModulesRequest plain{.model = request.model(), .cache_salt = request.cache_salt()};
+      for (const v1::PromptModule& each : request.modules()) {
+        plain.modules.push_back({each.name(), each.text()});
+      }
+      router::RegisterModules(relay_, fleet_, plain, errand, Answering<Layout>(response, finish));
+    };
+    return RunErrand<v1::RegisterModulesRequest>(relay_, *context, *raw, work);
+  }
+
+  template <typename Result, typename Response>
+  static std::function<void(const absl::StatusOr<Result>&)> Answering(Response* response,
+                                                                      const Finisher& finish) {
+    return [response, finish](const absl::StatusOr<Result>& result) {
+      if (result.ok()) Write(*result, *response);
+      finish(result.status());
+    };
   }
 
   Relay& relay_;

@@ -11,11 +11,11 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/version.h"
-#include "net/grpc_status.h"
-#include "pando/v1/admin.grpc.pb.h"
-#include "pando/v1/inference.grpc.pb.h"
+#include "pando/v1/admin.pb.h"
+#include "pando/v1/inference.pb.h"
 #include "router/api/grpc/api_key.h"
 #include "router/api/grpc/messages.h"
+#include "router/api/grpc/raw_service.h"
 #include "router/api/snapshot/service.h"
 #include "router/fleet/wire.h"
 #include "router/program/reactor.h"
@@ -23,17 +23,9 @@
 namespace pando::router {
 namespace {
 
-using Context = grpc::CallbackServerContext;
 using Outputs = absl::StatusOr<std::vector<Output>>;
-using Finisher = std::function<void(const absl::Status&)>;
 
-grpc::ServerUnaryReactor* Finished(Context& context, const absl::Status& status) {
-  grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
-  reactor->Finish(ToGrpcStatus(status));
-  return reactor;
-}
-
-void ReadOrigin(const Context& context, Call& call) {
+void ReadOrigin(const grpc::CallbackServerContext& context, Call& call) {
   call.deadline = absl::FromChrono(context.deadline());
   call.api_key = ApiKeyOf(context);
   const auto& metadata = context.client_metadata();
@@ -42,12 +34,22 @@ void ReadOrigin(const Context& context, Call& call) {
   }
 }
 
+absl::StatusOr<Request> ParseGenerate(const RawRequest* raw, bool stream) {
+  ASSIGN_OR_RETURN(const auto wire, raw->Parse<v1::GenerateRequest>());
+  return ReadRequest(wire, stream);
+}
+
+absl::StatusOr<Request> ParseScore(const RawRequest* raw) {
+  ASSIGN_OR_RETURN(const auto wire, raw->Parse<v1::ScoreRequest>());
+  return ReadRequest(wire);
+}
+
 // The part of a reactor that passes a call, and its cancellation, to the relay. gRPC calls OnCancel
 // and OnDone only after the handler has returned, and OnDone only after Finish.
 template <typename Reactor>
 class Relayed : public Reactor {
  public:
-  void Start(Relay& relay, Context& context, Call call) {
+  void Start(Relay& relay, grpc::CallbackServerContext& context, Call call) {
     ReadOrigin(context, call);
     call.on_end = [this, &context, respond = std::move(call.on_end)](const Receipt& receipt,
                                                                      const Outputs& outputs) {
@@ -57,7 +59,7 @@ class Relayed : public Reactor {
         context.AddTrailingMetadata("pando-cached-tokens",
                                     absl::StrCat(receipt.usage.cached_tokens));
       }
-      if (!outputs.ok()) return this->Finish(ToGrpcStatus(outputs.status()));
+      if (!outputs.ok()) return this->Finish(CallStatus(context, outputs.status()));
       respond(receipt, outputs);
     };
     cancel_ = relay.Start(std::move(call));
@@ -97,42 +99,50 @@ class Stream : public Relayed<grpc::ServerWriteReactor<v1::GenerateResponse>> {
   ReadPause pause_;
 };
 
-class InferenceService : public v1::Inference::CallbackService {
+class InferenceService : public RawService {
  public:
-  InferenceService(Relay& relay, Fleet& fleet) : relay_(relay), fleet_(fleet) {}
+  InferenceService(Relay& relay, Fleet& fleet) : relay_(relay), fleet_(fleet) {
+    Serve("/pando.v1.Inference/Generate", &InferenceService::Generate);
+    Serve("/pando.v1.Inference/GenerateStream", &InferenceService::GenerateStream);
+    Serve("/pando.v1.Inference/Score", &InferenceService::Score);
+    Serve("/pando.v1.Inference/RunProgram", &InferenceService::RunProgram);
+    Serve("/pando.v1.Inference/Tokenize", &InferenceService::Tokenize);
+    Serve("/pando.v1.Inference/Detokenize", &InferenceService::Detokenize);
+    Serve("/pando.v1.Inference/ListModels", &InferenceService::ListModels);
+  }
 
-  grpc::ServerUnaryReactor* Generate(Context* context, const v1::GenerateRequest* request,
-                                     v1::GenerateResponse* response) override {
+ private:
+  grpc::ServerUnaryReactor* Generate(Context* context, const RawRequest* request,
+                                     v1::GenerateResponse* response) {
     auto* reactor = new Relayed<grpc::ServerUnaryReactor>;
     reactor->Start(relay_, *context,
                    {.method = "Generate",
-                    .bytes = request->ByteSizeLong(),
-                    .parse = [request] { return ReadRequest(*request, /*stream=*/false); },
-                    .on_end =
-                        [reactor, response](const Receipt& receipt, const Outputs& outputs) {
-                          response->set_model(receipt.model);
-                          response->set_approximate(receipt.approximate);
-                          WriteOutput(outputs->front(), *response);
-                          ToWire(receipt.usage, *response->mutable_usage());
-                          reactor->Finish(grpc::Status::OK);
-                        }});
+                    .bytes = request->bytes(),
+                    .parse = std::bind_front(ParseGenerate, request, /*stream=*/false),
+                    .on_end = [reactor, response](const Receipt& receipt, const Outputs& outputs) {
+                      response->set_model(receipt.model);
+                      response->set_approximate(receipt.approximate);
+                      WriteOutput(outputs->front(), *response);
+                      ToWire(receipt.usage, *response->mutable_usage());
+                      reactor->Finish(grpc::Status::OK);
+                    }});
     return reactor;
   }
 
-  grpc::ServerWriteReactor<v1::GenerateResponse>* GenerateStream(
-      Context* context, const v1::GenerateRequest* request) override {
+  grpc::ServerWriteReactor<v1::GenerateResponse>* GenerateStream(Context* context,
+                                                                 const RawRequest* request) {
     auto* reactor = new Stream;
     reactor->Start(relay_, *context,
                    {.method = "GenerateStream",
-                    .bytes = request->ByteSizeLong(),
-                    .parse = [request] { return ReadRequest(*request, /*stream=*/true); },
+                    .bytes = request->bytes(),
+                    .parse = std::bind_front(ParseGenerate, request, /*stream=*/true),
                     .on_output = std::bind_front(&Stream::Write, reactor),
                     .on_end = std::bind_front(&Stream::WriteLast, reactor)});
     return reactor;
   }
 
-  grpc::ServerUnaryReactor* Score(Context* context, const v1::ScoreRequest* request,
-                                  v1::ScoreResponse* response) override {
+  grpc::ServerUnaryReactor* Score(Context* context, const RawRequest* request,
+                                  v1::ScoreResponse* response) {
     auto* reactor = new Relayed<grpc::ServerUnaryReactor>;
     const auto respond = [reactor, response](const Receipt& receipt, const Outputs& outputs) {
       WriteScores(*outputs, *response);
@@ -141,23 +151,24 @@ class InferenceService : public v1::Inference::CallbackService {
     };
     reactor->Start(relay_, *context,
                    {.method = "Score",
-                    .bytes = request->ByteSizeLong(),
-                    .parse = [request] { return ReadRequest(*request); },
+                    .bytes = request->bytes(),
+                    .parse = std::bind_front(ParseScore, request),
                     .on_end = respond});
     return reactor;
   }
 
-  grpc::ServerWriteReactor<v1::RunProgramResponse>* RunProgram(
-      Context* context, const v1::RunProgramRequest* request) override {
+  grpc::ServerWriteReactor<v1::RunProgramResponse>* RunProgram(Context* context,
+                                                               const RawRequest* request) {
     Call origin{.method = "RunProgram"};
     ReadOrigin(*context, origin);
     return program::StartProgram(relay_, *context, *request, std::move(origin));
   }
 
-  grpc::ServerUnaryReactor* Tokenize(Context* context, const v1::TokenizeRequest* request,
-                                     v1::TokenizeResponse* response) override {
-    return OnPool(*context, request->ByteSizeLong(), [=, this](const Finisher& finish) {
-      absl::StatusOr<Request> plain = ReadRequest(*request);
+  grpc::ServerUnaryReactor* Tokenize(Context* context, const RawRequest* request,
+                                     v1::TokenizeResponse* response) {
+    const auto work = [=, this](const v1::TokenizeRequest& wire, const Errand&,
+                                const Finisher& finish) {
+      absl::StatusOr<Request> plain = ReadRequest(wire);
       if (!plain.ok()) return finish(plain.status());
       relay_.Tokenize(
           *std::move(plain), [context] { return context->IsCancelled(); },
@@ -165,23 +176,26 @@ class InferenceService : public v1::Inference::CallbackService {
             if (tokens.ok()) response->mutable_tokens()->Assign(tokens->begin(), tokens->end());
             finish(tokens.status());
           });
-    });
+    };
+    return RunErrand<v1::TokenizeRequest>(relay_, *context, *request, work);
   }
 
-  grpc::ServerUnaryReactor* Detokenize(Context* context, const v1::DetokenizeRequest* request,
-                                       v1::DetokenizeResponse* response) override {
-    return OnPool(*context, request->ByteSizeLong(), [=, this](const Finisher& finish) {
-      const auto text = relay_.TextOf(request->model());
+  grpc::ServerUnaryReactor* Detokenize(Context* context, const RawRequest* request,
+                                       v1::DetokenizeResponse* response) {
+    const auto work = [=, this](const v1::DetokenizeRequest& wire, const Errand&,
+                                const Finisher& finish) {
+      const auto text = relay_.TextOf(wire.model());
       if (!text.ok()) return finish(text.status());
-      absl::StatusOr<std::string> prompt = (*text)->Detokenize(request->tokens());
+      absl::StatusOr<std::string> prompt = (*text)->Detokenize(wire.tokens());
       if (!prompt.ok()) return finish(prompt.status());
       response->set_prompt(*std::move(prompt));
       finish(absl::OkStatus());
-    });
+    };
+    return RunErrand<v1::DetokenizeRequest>(relay_, *context, *request, work);
   }
 
-  grpc::ServerUnaryReactor* ListModels(Context* context, const v1::ListModelsRequest*,
-                                       v1::ListModelsResponse* response) override {
+  grpc::ServerUnaryReactor* ListModels(Context* context, const RawRequest*,
+                                       v1::ListModelsResponse* response) {
     const absl::Status access = relay_.keys().Authenticate(ApiKeyOf(*context)).status();
     if (!access.ok()) return Finished(*context, access);
     for (const ModelStatus& model : fleet_.Status().models) {
@@ -196,20 +210,6 @@ class InferenceService : public v1::Inference::CallbackService {
       }
     }
     return Finished(*context, absl::OkStatus());
-  }
-
- private:
-  grpc::ServerUnaryReactor* OnPool(Context& context, size_t bytes,
-                                   std::function<void(const Finisher&)> work) {
-    const absl::Status access = relay_.keys().Authenticate(ApiKeyOf(context)).status();
-    if (!access.ok()) return Finished(context, access);
-    grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
-    const Finisher finish = [reactor](const absl::Status& status) {
-      reactor->Finish(ToGrpcStatus(status));
-    };
-    const absl::Status admission = relay_.Post(bytes, std::bind_front(std::move(work), finish));
-    if (!admission.ok()) finish(admission);
-    return reactor;
   }
 
   Relay& relay_;
@@ -243,12 +243,16 @@ void WriteStatus(const FleetStatus& fleet, v1::GetStatusResponse& wire) {
   }
 }
 
-class AdminService : public v1::Admin::CallbackService {
+class AdminService : public RawService {
  public:
-  AdminService(const ApiKeys& keys, Fleet& fleet) : keys_(keys), fleet_(fleet) {}
+  AdminService(const ApiKeys& keys, Fleet& fleet) : keys_(keys), fleet_(fleet) {
+    Serve("/pando.v1.Admin/FlushCache", &AdminService::FlushCache);
+    Serve("/pando.v1.Admin/GetStatus", &AdminService::GetStatus);
+  }
 
-  grpc::ServerUnaryReactor* FlushCache(Context* context, const v1::FlushCacheRequest*,
-                                       v1::FlushCacheResponse* response) override {
+ private:
+  grpc::ServerUnaryReactor* FlushCache(Context* context, const RawRequest*,
+                                       v1::FlushCacheResponse* response) {
     const absl::Status access = keys_.AuthenticateAdmin(ApiKeyOf(*context));
     if (!access.ok()) return Finished(*context, access);
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
@@ -259,17 +263,19 @@ class AdminService : public v1::Admin::CallbackService {
     return reactor;
   }
 
-  grpc::ServerUnaryReactor* GetStatus(Context* context, const v1::GetStatusRequest* request,
-                                      v1::GetStatusResponse* response) override {
+  grpc::ServerUnaryReactor* GetStatus(Context* context, const RawRequest* request,
+                                      v1::GetStatusResponse* response) {
     const absl::StatusOr<Caller> caller = keys_.Authenticate(ApiKeyOf(*context));
     if (!caller.ok()) return Finished(*context, caller.status());
+    const auto asked = request->Parse<v1::GetStatusRequest>();
+    if (!asked.ok()) return Finished(*context, asked.status());
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
     const auto respond = [reactor, response](const FleetStatus& fleet) {
       WriteStatus(fleet, *response);
       reactor->Finish(grpc::Status::OK);
     };
     // A tree's outline shows the sizes and heat of every tenant's prompts.
-    if (request->include_trees() && caller->admin) {
+    if (asked->include_trees() && caller->admin) {
       fleet_.StatusWithTrees(respond);
     } else {
       respond(fleet_.Status());
@@ -277,7 +283,6 @@ class AdminService : public v1::Admin::CallbackService {
     return reactor;
   }
 
- private:
   const ApiKeys& keys_;
   Fleet& fleet_;
 };

@@ -1,13 +1,14 @@
 #include "router/api/json/replies.h"
-#include "absl/strings/escaping.h"
 
 #include <atomic>
 #include <memory>
 #include <utility>
 
+#include "absl/strings/escaping.h"
 #include "router/api/json/json_text.h"
 #include "router/relay/api_keys.h"
 #include "router/request/errors.h"
+#include "router/request/refusal.h"
 
 namespace pando::router {
 namespace {
@@ -24,9 +25,18 @@ std::string ErrorObject(int http_status, std::string_view message, std::string_v
                                            {"code", StringOrNull(code)}})}});
 }
 
+// OpenAI's and Anthropic's clients prefer the second header, which is not standard.
+void AddRetryTime(const absl::Status& status, HttpHeaders& headers) {
+  const absl::Duration whole = absl::Ceil(RetryDelay(status), absl::Seconds(1));
+  headers.emplace_back("Retry-After", absl::StrCat(absl::ToInt64Seconds(whole)));
+  headers.emplace_back("retry-after-ms",
+                       absl::StrCat(absl::ToInt64Milliseconds(SpreadRetryDelay(status))));
+}
+
 }  // namespace
 
 int HttpStatus(const absl::Status& status) {
+  if (IsTooLarge(status)) return 413;
   switch (status.code()) {
     case absl::StatusCode::kInvalidArgument:
     case absl::StatusCode::kFailedPrecondition:
@@ -66,7 +76,7 @@ void Reply(HttpResponder& responder, absl::StatusOr<std::string> json, HttpHeade
            ErrorWriter write_error) {
   HttpHead head{json.ok() ? 200 : HttpStatus(json.status()), "application/json",
                 std::move(headers)};
-  if (head.status == 429 || head.status == 503) head.headers.emplace_back("Retry-After", "1");
+  if (head.status == 429 || head.status == 503) AddRetryTime(json.status(), head.headers);
   if (head.status == 401) head.headers.emplace_back("WWW-Authenticate", "Bearer");
   responder.Send(std::move(head), json.ok() ? *std::move(json) : write_error(json.status()));
 }

@@ -68,21 +68,6 @@ class Generation {
   bool streaming_ = false;
 };
 
-using PoolWork =
-    std::function<void(std::string_view body, const std::string& tenant, const Responder&)>;
-
-HttpHandler OnPool(Relay& relay, PoolWork work, ErrorWriter write_error) {
-  return [&relay, work = std::move(work), write_error](HttpRequest request,
-                                                       const Responder& responder) {
-    const auto caller = relay.keys().Authenticate(ApiKey(request));
-    if (!caller.ok()) return Reply(*responder, caller.status(), {}, write_error);
-    const size_t bytes = request.body.size();
-    const absl::Status admission = relay.Post(
-        bytes, std::bind_front(work, std::move(request.body), caller->tenant, responder));
-    if (!admission.ok()) Reply(*responder, admission, {}, write_error);
-  };
-}
-
 }  // namespace
 
 HttpRoute GenerateRoute(Relay& relay, const char* path,
@@ -104,31 +89,50 @@ HttpRoute GenerateRoute(Relay& relay, const char* path,
   return {"POST", path, handle};
 }
 
+HttpRoute ErrandRoute(Relay& relay, const char* method, const char* path, ErrandWork work,
+                      ErrorWriter write_error) {
+  const auto run = [work = std::move(work), write_error](const HttpRequest& request,
+                                                         const Responder& responder,
+                                                         const Errand& errand) {
+    work(request, errand, *responder,
+         [responder, write_error, errand](absl::StatusOr<std::string> json) {
+           errand.conclude();
+           Reply(*responder, std::move(json), {}, write_error);
+         });
+  };
+  const auto handle = [&relay, run, write_error](HttpRequest request, const Responder& responder) {
+    const std::string key = ApiKey(request);
+    const size_t bytes = request.body.size();
+    const absl::Status admission =
+        relay.StartErrand(key, bytes, std::bind_front(run, std::move(request), responder));
+    if (!admission.ok()) Reply(*responder, admission, {}, write_error);
+  };
+  return {method, path, handle};
+}
+
 HttpRoute TextRoute(Relay& relay, const char* method, const char* path, TextAnswer answer,
                     ErrorWriter write_error) {
-  const auto work = [answer = std::move(answer), write_error](std::string_view body,
-                                                              const std::string& tenant,
-                                                              const Responder& responder) {
-    Reply(*responder, answer(body, tenant), {}, write_error);
+  const auto work = [answer = std::move(answer)](const HttpRequest& request, const Errand&,
+                                                 HttpResponder&, const JsonDone& done) {
+    done(answer(request.body));
   };
-  return {method, path, OnPool(relay, work, write_error)};
+  return ErrandRoute(relay, method, path, work, write_error);
 }
 
 HttpRoute TokensRoute(Relay& relay, const char* path,
                       absl::StatusOr<Request> (*read)(std::string_view body),
                       std::string (*write)(std::span<const int32_t> tokens),
                       ErrorWriter write_error) {
-  const auto work = [=, &relay](std::string_view body, const std::string& /*tenant*/,
-                                const Responder& responder) {
-    const auto reply = [=](const absl::StatusOr<std::vector<int32_t>>& tokens) {
-      if (!tokens.ok()) return Reply(*responder, tokens.status(), {}, write_error);
-      Reply(*responder, write(*tokens));
-    };
-    absl::StatusOr<Request> request = read(body);
-    if (!request.ok()) return reply(request.status());
-    relay.Tokenize(*std::move(request), WatchClient(*responder), reply);
+  const auto work = [&relay, read, write](const HttpRequest& request, const Errand&,
+                                          HttpResponder& responder, const JsonDone& done) {
+    absl::StatusOr<Request> plain = read(request.body);
+    if (!plain.ok()) return done(plain.status());
+    relay.Tokenize(*std::move(plain), WatchClient(responder),
+                   [write, done](const absl::StatusOr<std::vector<int32_t>>& tokens) {
+                     tokens.ok() ? done(write(*tokens)) : done(tokens.status());
+                   });
   };
-  return {"POST", path, OnPool(relay, work, write_error)};
+  return ErrandRoute(relay, "POST", path, work, write_error);
 }
 
 }  // namespace pando::router

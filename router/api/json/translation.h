@@ -15,6 +15,7 @@
 namespace pando::router {
 
 class Relay;
+struct Errand;
 
 // Turns one HTTP request of some dialect into a Request, and its answer back. Its methods are
 // called one at a time, and the others only after Read has succeeded.
@@ -44,9 +45,15 @@ HttpRoute GenerateRoute(Relay& relay, const char* path,
                         std::function<std::unique_ptr<Translation>()> translate,
                         ErrorWriter write_error = ErrorJson);
 
-// Gives a JSON body for a request's body. The key has been checked, and is that of `tenant`.
-using TextAnswer =
-    std::function<absl::StatusOr<std::string>(std::string_view body, const std::string& tenant)>;
+// `work` runs on the relay's pool, and calls `done` once, from any thread, with a JSON body.
+using JsonDone = std::function<void(absl::StatusOr<std::string> json)>;
+using ErrandWork =
+    std::function<void(const HttpRequest&, const Errand&, HttpResponder&, const JsonDone& done)>;
+HttpRoute ErrandRoute(Relay& relay, const char* method, const char* path, ErrandWork work,
+                      ErrorWriter write_error = ErrorJson);
+
+// Gives a JSON body for a request's body.
+using TextAnswer = std::function<absl::StatusOr<std::string>(std::string_view body)>;
 
 // A route that needs no group. `answer` runs on the relay's pool, so it may tokenize.
 HttpRoute TextRoute(Relay& relay, const char* method, const char* path, TextAnswer answer,

@@ -31,8 +31,7 @@ std::string TokensJson(std::span<const int32_t> tokens) {
   return JsonObject({{"tokens", JsonList(tokens, std::identity())}});
 }
 
-absl::StatusOr<std::string> Detokenize(Relay& relay, std::string_view body,
-                                       const std::string& /*tenant*/) {
+absl::StatusOr<std::string> Detokenize(Relay& relay, std::string_view body) {
   ASSIGN_OR_RETURN(const Request request, ReadDetokenizeBody(body));
   ASSIGN_OR_RETURN(const auto text, relay.TextOf(request.model));
   ASSIGN_OR_RETURN(const std::string prompt,

@@ -41,7 +41,7 @@ absl::StatusOr<std::string> Describe(Relay& relay, Fleet& fleet) {
 
 // The client has joined the branches' texts itself, and its next request holds them all. Splicing
 // their KV would only be approximate, so that request computes it instead.
-absl::StatusOr<std::string> Concatenate(std::string_view body, const std::string& /*tenant*/) {
+absl::StatusOr<std::string> Concatenate(std::string_view body) {
   RETURN_IF_ERROR(ReadJsonBody(body, [](Fields& fields) {
     ReadStrings(fields, "src_rids", fields.Require("src_rids"));
     fields.Need<std::string>("dst_rid");
@@ -56,9 +56,7 @@ std::vector<HttpRoute> SglangRoutes(Relay& relay, Fleet& fleet) {
       GenerateRoute(relay, "/generate", sglang::NewGeneration),
       TextRoute(relay, "POST", "/concate_and_append_request", Concatenate),
   };
-  const auto describe = [&relay, &fleet](std::string_view, const std::string&) {
-    return Describe(relay, fleet);
-  };
+  const auto describe = [&relay, &fleet](std::string_view) { return Describe(relay, fleet); };
   for (const char* path : {"/model_info", "/get_model_info", "/server_info", "/get_server_info"}) {
     routes.push_back(TextRoute(relay, "GET", path, describe));
   }
