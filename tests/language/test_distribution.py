@@ -1,8 +1,7 @@
-"""The package as users get it, and its manual."""
+"""The descriptors that the package ships, and its manual. tests/install installs it."""
 
 import json
 import re
-import shutil
 import subprocess
 import sys
 
@@ -26,25 +25,6 @@ def test_its_descriptors_are_those_of_the_proto_file(tmp_path):
         for path in (harness.ROOT / "python/pando/inference.binpb", tmp_path / "new")
     )
     assert shipped == new, f"run: python {' '.join(protoc)} -opython/pando/inference.binpb"
-
-
-def test_it_installs_with_pip_and_leaves_room_for_generated_stubs(tmp_path, stubs, tiny_router):
-    source, site = tmp_path / "source", tmp_path / "site"
-    for name in ("python", "docs"):
-        shutil.copytree(harness.ROOT / name, source / name)
-    for name in ("pyproject.toml", "LICENSE"):
-        shutil.copy(harness.ROOT / name, source)
-    offline = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
-    python("-m", "pip", "install", *offline, "--target", site, source)
-    assert (site / "pando/py.typed").exists()
-    version = re.search(r"\d+\.\d+\.\d+", harness.pando("version").stdout)[0]
-    assert (site / f"pando_lm-{version}.dist-info").exists()
-
-    options = {"env": harness.environment({"PYTHONPATH": site}), "cwd": tmp_path}
-    example = ["-m", "pando.examples", "judge", "--compiled", "--server", tiny_router.address]
-    assert '"grade": "' in python(*example, **options)
-    both = f"import sys, pando; sys.path.append({str(stubs)!r}); import pando.v1.inference_pb2"
-    python("-c", f"{both}; assert not {{'openai', 'anthropic'}} & set(sys.modules)", **options)
 
 
 @pytest.fixture

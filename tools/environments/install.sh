@@ -22,7 +22,10 @@ require_platform() {
 environment() {
   local file=$PANDO_ROOT/tools/environments/$1.yml prefix
   [[ $1 == build ]] && file=$PANDO_ROOT/environment.yml
+  [[ -f $file ]] || fail "there is no environment $1 in tools/environments"
   require_platform
+  [[ $PANDO_CACHE == /* && $PANDO_CACHE != *[[:space:]]* ]] ||
+    fail "the toolchain cannot live in '$PANDO_CACHE'; set PANDO_CACHE to an absolute path with no spaces"
   prefix=$PANDO_CACHE/environments/$1-$(sha256sum <"$file" | cut -c1-12)
   if [[ ! -e $prefix/.complete ]]; then
     mkdir -p "$PANDO_CACHE/environments"
