@@ -1,0 +1,65 @@
+"""What the text between the blocks links to and names is there."""
+
+import os
+import re
+
+import command_help
+import pytest
+from harness import ROOT
+from manual import existence
+from manual.exceptions import FOREIGN_FLAGS
+from manual.pages import PAGES, anchors, code_spans, links
+
+
+def target(page, link):
+    path = link.partition("#")[0]
+    return os.path.normpath(os.path.join(os.path.dirname(page), path)) if path else page
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links(page):
+    def leads_somewhere(link):
+        file, anchor = target(page, link), link.partition("#")[2]
+        return (ROOT / file).exists() and (not anchor or anchor in anchors(file))
+
+    assert [link for link in links(page) if "://" not in link and not leads_somewhere(link)] == []
+
+
+def test_the_readme_leads_to_every_page():
+    assert set(PAGES[1:]) - {"examples/README.md"} <= {
+        target("README.md", link) for link in links("README.md")
+    }
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_commands_paths_and_flags(page):
+    flags = {flag for each in command_help.commands() for flag in command_help.arguments(each)}
+    flags |= existence.tool_flags() | FOREIGN_FLAGS
+    found = []
+    for span in code_spans(page):
+        if span.startswith("--"):
+            found += sorted(set(existence.flags_in(span.split())) - flags)
+        elif span.startswith(("pando ", "kubectl ")) or existence.PATH.match(span):
+            found += existence.complaints(span)
+    assert found == []
+
+
+def test_variables_and_metrics():
+    flags = {flag for each in command_help.commands() for flag in command_help.arguments(each)}
+    known = {"PANDO_" + flag[2:].upper().replace("-", "_") for flag in flags}
+    for folder in (
+        "base",
+        "cli",
+        "deploy",
+        "kernels",
+        "net",
+        "python",
+        "router",
+        "tools",
+        "worker",
+    ):
+        for path in filter(os.path.isfile, (ROOT / folder).rglob("*")):
+            known.update(re.findall(r"(?i)pando_\w+", path.read_text(errors="replace")))
+    for page in PAGES:
+        named = re.findall(r"\b(?:PANDO|pando_router|pando_worker)_\w+", (ROOT / page).read_text())
+        assert {re.sub("_(bucket|count|sum)$", "", name) for name in named} - known == set(), page
