@@ -1,13 +1,9 @@
 #include "tools/bench/router_latency.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
-#include <filesystem>
 #include <fstream>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "base/clock.h"
 #include "base/status_macros.h"
 #include "grpcpp/channel.h"
@@ -15,6 +11,7 @@
 #include "net/grpc_channel.h"
 #include "net/grpc_status.h"
 #include "pando/v1/worker.grpc.pb.h"
+#include "tools/bench/scratch_folder.h"
 
 namespace pando::bench {
 namespace {
@@ -27,10 +24,8 @@ constexpr const char* kSmallModel = R"({"model_type": "llama", "num_hidden_layer
 
 absl::StatusOr<Session> OpenSession(Target target) {
   if (!target.server.empty()) return Session::Open(target);
-  std::error_code ignored;
-  std::string folder = std::filesystem::temp_directory_path(ignored) / "pando-bench-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) return absl::ErrnoToStatus(errno, "cannot make " + folder);
-  const absl::Cleanup remove = [&] { std::filesystem::remove_all(folder, ignored); };
+  ASSIGN_OR_RETURN(const auto scratch, ScratchFolder::Create());
+  const std::string& folder = scratch->path();
   std::ofstream(folder + "/config.json") << kSmallModel;
   target.served_name.clear();
   target.worker.arguments = {"worker",   "--model", folder,        "--random-weights",

@@ -6,11 +6,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <cstdlib>
 #include <filesystem>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
@@ -25,6 +22,7 @@
 #include "pando/v1/cache.grpc.pb.h"
 #include "pando/v1/inference.grpc.pb.h"
 #include "tools/bench/bench.h"
+#include "tools/bench/scratch_folder.h"
 
 namespace pando::bench {
 namespace {
@@ -129,12 +127,8 @@ absl::StatusOr<Session> OpenWarm(const Target& target, const std::vector<std::st
 }
 
 absl::Status MeasureOnce(const Options& options, int64_t prompt_bytes, Report& report) {
-  std::string folder = fs::temp_directory_path() / "pando-bench-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) return absl::ErrnoToStatus(errno, folder);
-  const absl::Cleanup remove = [&] {
-    std::error_code ignored;
-    fs::remove_all(folder, ignored);
-  };
+  ASSIGN_OR_RETURN(const auto scratch, ScratchFolder::Create());
+  const std::string& folder = scratch->path();
   const std::string room = absl::StrCat(4 * prompt_bytes);
   const std::vector<std::string> flags = {"--kv-tokens",       absl::StrCat(kPoolTokens),
                                           "--host-cache",      room,

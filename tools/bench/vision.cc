@@ -2,17 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <cstdlib>
-#include <filesystem>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/status_macros.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/concurrently.h"
 #include "tools/bench/costs.h"
+#include "tools/bench/scratch_folder.h"
 #include "tools/bench/vision_inputs.h"
 #include "worker/executor/tower_timing.h"
 
@@ -165,12 +162,8 @@ absl::StatusOr<Report> Measure(const Options& options) {
 
 absl::StatusOr<Report> RunVision(const Options& given) {
   if (!given.default_model || !given.target.server.empty()) return Measure(given);
-  std::string folder = std::filesystem::temp_directory_path() / "pando-bench-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) return absl::ErrnoToStatus(errno, folder);
-  const absl::Cleanup remove = [&] {
-    std::error_code ignored;
-    std::filesystem::remove_all(folder, ignored);
-  };
+  ASSIGN_OR_RETURN(const auto scratch, ScratchFolder::Create());
+  const std::string& folder = scratch->path();
   RETURN_IF_ERROR(WriteVisionShape(folder));
   Options options = given;
   options.group.model_folder = folder;
