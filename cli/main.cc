@@ -1,4 +1,5 @@
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -13,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/log.h"
+#include "base/pulse.h"
 #include "base/status_macros.h"
 #include "base/version.h"
 #include "cli/command.h"
@@ -159,6 +161,10 @@ int main(int argc, char** argv) {
   try {
     if (const std::optional<int> status = pando::RunIfRank(argc, argv)) return *status;
     pando::AllowAllOpenFiles();
+    std::optional<pando::Pulse> pulse;
+    if (std::getenv(pando::kSupervisedVariable) != nullptr) {
+      pulse.emplace(pando::FileDescriptor(STDIN_FILENO));
+    }
     return pando::Main(argc, argv);
   } catch (const std::exception& exception) {
     return pando::Report(absl::InternalError(exception.what()));

@@ -5,17 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
-#include "base/files.h"
 #include "base/host_limits.h"
 #include "base/signals.h"
 #include "base/status_macros.h"
-#include "base/utf8.h"
 #include "cli/child_command.h"
 #include "cli/client.h"
 #include "cli/command.h"
@@ -23,6 +19,7 @@
 #include "cli/terminal.h"
 #include "net/address.h"
 #include "net/hub.h"
+#include "router/relay/key_file.h"
 
 namespace pando {
 namespace {
@@ -42,21 +39,6 @@ std::string VisibleGpus(int first, int count) {
     }
   }
   return absl::StrJoin(chosen, ",");
-}
-
-// Any key lets `serve` ask its router whether it is ready. The router says what is wrong with a
-// file.
-std::string FirstKey(const std::string& path) {
-  const std::string text = path.empty() ? "" : ReadFile(path).value_or("");
-  for (const std::string_view line :
-       absl::StrSplit(absl::StripPrefix(text, kByteOrderMark), '\n')) {
-    const std::string_view rest = absl::StripAsciiWhitespace(line);
-    const std::string_view word = rest.substr(0, rest.find_first_of(" \t"));
-    if (!word.starts_with('#') && !word.empty() && std::ranges::all_of(word, absl::ascii_isgraph)) {
-      return std::string(word);
-    }
-  }
-  return "";
 }
 
 class Serve final : public Command {
@@ -84,14 +66,14 @@ class Serve final : public Command {
     held.clear();
 
     CatchStopSignals();
-    Supervisor supervisor;
+    Supervisor supervisor(absl::Seconds(worker_.Value<double>("--hang-seconds")));
     RETURN_IF_ERROR(supervisor.Start("the router", router_.Options()));
     for (size_t i = 0; i < groups.size(); ++i) {
       RETURN_IF_ERROR(supervisor.Start(absl::StrCat("worker group ", i), groups[i]));
     }
     ASSIGN_OR_RETURN(const Client client,
                      Client::For(RouterAddress("--grpc-port"),
-                                 FirstKey(router_.Value<std::string>("--api-keys"))));
+                                 router::FirstKey(router_.Value<std::string>("--api-keys"))));
     while (!WaitForStop(absl::Milliseconds(25))) {
       RETURN_IF_ERROR(supervisor.CheckAllRunning());
       const std::optional<std::string> model = client.ReadyModel(addresses_);

@@ -91,6 +91,11 @@ class Worker : public Command {
          .target = &options_.stall_seconds,
          .help = "How long a step may take before the worker is unhealthy",
          .min = 0.1},
+        {.name = "--hang-seconds",
+         .target = &options_.hang_seconds,
+         .help = "How long a rank, a router or the disk may be silent before it is given up",
+         .min = 0.5,
+         .max = 1e6},
         {"--host", &options_.host, "The address to listen on"},
         {.name = "--grpc-port",
          .target = &options_.grpc_port,
@@ -107,6 +112,7 @@ class Worker : public Command {
     options_.model.group.kv_dtype = ParseDType(kv_dtype_);
     options_.model.group.int8_weights = weights_ == "int8";
     options_.model.group.shared_prefix_attention = !no_shared_prefix_attention_;
+    options_.model.group.hang_limit = absl::Seconds(options_.hang_seconds);
     options_.evict_by_reuse = eviction_ == "reuse";
     ASSIGN_OR_RETURN(options_.model.group.host_cache_bytes, ParseSize("--host-cache", host_cache_));
     ASSIGN_OR_RETURN(options_.disk_cache_bytes, ParseSize("--disk-cache-size", disk_cache_size_));

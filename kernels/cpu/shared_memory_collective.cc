@@ -10,7 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "base/clock.h"
+#include "base/awake_timer.h"
 #include "kernels/cpu/matmul.h"
 
 namespace pando::cpu {
@@ -78,10 +78,9 @@ class SharedMemoryCollective final : public Collective {
       if (arrived()) return absl::OkStatus();
       Pause(turn);
     }
-    const absl::Time deadline = SteadyNow() + options_.deadline;
-    while (!arrived()) {
+    for (AwakeTimer waited; !arrived();) {
       if (absl::Status peers = options_.check_peers(); !peers.ok()) return peers;
-      if (SteadyNow() > deadline) {
+      if (waited.Elapsed() > options_.deadline) {
         return absl::DeadlineExceededError(absl::StrCat("rank ", rank, " has not answered for ",
                                                         absl::FormatDuration(options_.deadline)));
       }

@@ -4,6 +4,9 @@ import json
 import shlex
 import signal
 import socket
+import subprocess
+from glob import glob
+from pathlib import Path
 
 import harness
 import psutil
@@ -51,13 +54,16 @@ def test_variables_reach_only_the_right_child(tiny):
         assert json.loads(server.log().splitlines()[0])["level"] == "info"
 
 
+@pytest.mark.parametrize(
+    ("number", "cause"), [(signal.SIGKILL, "ended by signal 9"), (signal.SIGSTOP, "frozen for 1s")]
+)
 @pytest.mark.parametrize("command", ["worker", "router"])
-def test_a_dead_child_is_restarted(tiny, command):
-    with Server("serve", *tiny()) as server:
+def test_a_dead_or_frozen_child_is_restarted(tiny, command, number, cause):
+    with Server("serve", *tiny(), "--hang-seconds", 1) as server:
         before = announced(server).complete("hello", max_tokens=4)["choices"]
         (child,) = children(server, command)
-        child.kill()
-        wait_until(lambda: "ended by signal 9" in server.log())
+        child.send_signal(number)
+        wait_until(lambda: cause in server.log())
         server.wait_ready()
         assert server.complete("hello", max_tokens=4)["choices"] == before
         assert len(children(server, command)) == 1
@@ -88,12 +94,46 @@ def test_a_second_signal_ends_everything_at_once(tiny):
         wait_until(lambda: all(map(harness.has_ended, family)))
 
 
-def test_no_process_outlives_a_killed_serve(tiny):
-    with Server("serve", *tiny(), "--tp", 2, "--threads", 2) as server:
-        family = psutil.Process(announced(server).process.pid).children(recursive=True)
+def test_a_frozen_child_holds_up_no_shutdown(tiny):
+    with Server("serve", *tiny(), "--hang-seconds", 1) as server:
+        family = psutil.Process(announced(server).process.pid).children()
+        for child in family:
+            child.suspend()
+        assert server.stop() == 0
+        assert all(map(harness.has_ended, family))
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_nothing_outlives_a_killed_serve(tiny, tmp_path, frozen):
+    with Server("serve", *tiny(), "--tp", 2, "--threads", 2, env={"TMPDIR": tmp_path}) as server:
+        announced(server).complete("hello", max_tokens=4)
+        family = psutil.Process(server.process.pid).children(recursive=True)
         assert len(family) == 3
+        shared = {
+            line.split(maxsplit=5)[5]
+            for child in family
+            for line in Path(f"/proc/{child.pid}/maps").read_text().splitlines()
+            if line.split()[1] == "rw-s"
+        }
+        # Memory with no name ends with the last process that holds it.
+        assert shared == {"/memfd:pando-ranks (deleted)", "/memfd:pando-host-kv (deleted)"}
+        for child in family if frozen else []:
+            child.suspend()
         server.kill()
         wait_until(lambda: all(map(harness.has_ended, family)))
+    assert not list(tmp_path.iterdir())
+
+
+def test_nothing_outlives_a_killed_benchmark(tiny, tmp_path):
+    command = [harness.BINARY, "bench", "tiers", "--repeats", "100", *map(str, tiny())]
+    env = harness.environment({"TMPDIR": tmp_path})
+    with psutil.Popen(command, env=env, stderr=subprocess.DEVNULL) as bench:
+        try:
+            wait_until(lambda: glob(f"{tmp_path}/*/pando-kv-*"))
+            family = bench.children(recursive=True)
+        finally:
+            bench.kill()
+    wait_until(lambda: all(map(harness.has_ended, family)) and not list(tmp_path.iterdir()))
 
 
 @pytest.mark.parametrize("flag", ["--http-port", "--grpc-port"])

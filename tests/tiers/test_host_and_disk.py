@@ -1,15 +1,10 @@
 import json
-import resource
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import harness
 import pytest
 from harness import cluster, wait_until
-from tier_support import HITS, TOKEN_BYTES, ask, flood, prompt, segments
-
-DISK_TOKENS = "pando_worker_disk_kv_tokens"
-DISK_ON = "pando_worker_disk_cache_on"
+from tier_support import DISK_TOKENS, HITS, TOKEN_BYTES, ask, flood, prompt, segments
 
 
 @pytest.mark.parametrize("tp", [1, 2, 3])  # With 3, two ranks hold the same KV head.
@@ -101,25 +96,6 @@ def test_altered_files_are_computed_again(model, cold, tmp_path):
         assert ask(router, prompt(1)) == (cold(prompt(1)), 0)
         assert "damaged file dropped" in router.workers[0].log()
         wait_until(lambda: router.workers[0].metric(DISK_TOKENS) >= 600)
-
-
-@pytest.mark.parametrize("fault", ["full", "gone", "a file"])
-def test_a_failing_disk_is_turned_off_and_serving_goes_on(model, cold, tmp_path, fault):
-    folder = tmp_path / "cache"
-    if fault == "a file":
-        folder.write_text("")
-    with cluster([*model, "--disk-cache", folder]) as router:
-        (worker,) = router.workers
-        assert worker.metric(DISK_ON) == (fault != "a file")
-        if fault == "full":
-            resource.prlimit(worker.process.pid, resource.RLIMIT_FSIZE, (50_000, 50_000))
-        elif fault == "gone":
-            shutil.rmtree(folder)
-        ask(router, prompt(1))
-        wait_until(lambda: worker.metric(DISK_ON) == 0)
-        assert ask(router, prompt(2)) == (cold(prompt(2)), 0)
-        assert worker.log().count("disk cache turned off") == 1
-        assert not list(tmp_path.rglob("*.part"))
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 import random
 
+DISK_TOKENS = "pando_worker_disk_kv_tokens"
+DISK_ON = "pando_worker_disk_cache_on"
 HITS = "pando_worker_cached_prompt_tokens_total"
 # Of the tiny model: keys and values, 2 layers, 2 heads of 32, f16.
 TOKEN_BYTES = 2 * 2 * 2 * 32 * 2

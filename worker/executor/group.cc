@@ -37,7 +37,7 @@ constexpr int kMostSlots = std::numeric_limits<int32_t>::max();
 constexpr int64_t kMostStagingBytes = int64_t{512} << 20;
 constexpr int kLeastStagingSlots = 64;
 
-// For the wait on another rank. Tests shorten it.
+// For the wait on a rank that runs but does not answer. Tests shorten it.
 absl::Duration RankDeadline() {
   absl::Duration deadline = absl::Seconds(60);
   if (const char* text = std::getenv("PANDO_TEST_RANK_DEADLINE"))
@@ -98,6 +98,7 @@ absl::StatusOr<RankSetup> CommonSetup(const GroupOptions& options, const ModelCo
                      .random_weights = options.random_weights,
                      .cuda = WantsCuda(options.device),
                      .deadline = RankDeadline(),
+                     .hang_limit = options.hang_limit,
                      .log_format = GetLogFormat()};
   if (setup.cuda) {
     ASSIGN_OR_RETURN(setup.options, CheckedGpuRankOptions(options, config));
@@ -233,6 +234,7 @@ absl::StatusOr<Group> StartGroup(const GroupOptions& options) {
   group.tower = executor->tower_info();
   group.device = executor->device();
   group.fallbacks.assign(fallbacks.begin(), fallbacks.end());
+  group.progress = [ranks = executor.get()] { return ranks->progress(); };
   group.executor = std::move(executor);
   return group;
 }

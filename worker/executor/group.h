@@ -2,12 +2,14 @@
 #define PANDO_WORKER_EXECUTOR_GROUP_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "kernels/dtype.h"
 #include "worker/executor/executor.h"
 #include "worker/model/tower_info.h"
@@ -28,6 +30,8 @@ struct GroupOptions {
   int tokenizer_size = 0;
   bool int8_weights = false;            // Of the language model. A tower keeps its stored type.
   bool shared_prefix_attention = true;  // As in Workload.
+  // A rank that is frozen for so long is killed, and the group fails. That goes for rank 0 too.
+  absl::Duration hang_limit = absl::InfiniteDuration();
 };
 
 // A model that is loaded on all its ranks.
@@ -49,6 +53,8 @@ struct Group {
   int64_t host_slot_bytes = 0;
 
   std::optional<TowerInfo> tower;  // Empty for a text model.
+  // Changes as a step passes through the layers. For any thread, while the executor lives.
+  std::function<uint64_t()> progress;
 };
 
 // Makes this process rank 0, and starts the others as children that run this same program.

@@ -19,12 +19,13 @@ absl::StatusOr<std::unique_ptr<GroupExecutor>> GroupExecutor::Start(
   std::unique_ptr<GroupExecutor> group(new GroupExecutor);
   for (int rank = 1; rank < setups.size(); ++rank) {
     ASSIGN_OR_RETURN(auto ends, RankLink::MakePair(setups[rank].deadline));
-    ASSIGN_OR_RETURN(auto process, ChildProcess::Start({.arguments = {std::string(kRankArgument)},
-                                                        .output = ends.second.descriptor()}));
+    ASSIGN_OR_RETURN(auto running, WatchedChild::Start({.arguments = {std::string(kRankArgument)},
+                                                        .output = ends.second.descriptor()},
+                                                       setups[rank].hang_limit));
     MessageWriter message;
     SetupFields(message, setups[rank]);
     RETURN_IF_ERROR(ends.first.Send(message.bytes(), shared_memory.get()));
-    group->children_.push_back({rank, std::move(ends.first), std::move(process)});
+    group->children_.push_back({rank, std::move(ends.first), std::move(running)});
   }
 
   absl::StatusOr<Rank> own = LoadRank(setups[0], config, checkpoint, shared_memory.get(),
@@ -46,8 +47,11 @@ absl::StatusOr<RankReport> GroupExecutor::ReceiveReport(Child& child) {
   const std::string name = absl::StrCat("rank ", child.rank);
   const absl::StatusOr<std::string> bytes = child.link.Receive();
   if (!bytes.ok()) {
-    return absl::UnavailableError(absl::StrCat(name, " has died, with exit status ",
-                                               child.process->Wait(absl::Seconds(1)).value_or(-1)));
+    if (const auto frozen = child.running->FrozenReport()) {
+      return absl::UnavailableError(name + *frozen);
+    }
+    const int status = child.running->process().Wait(absl::Seconds(1)).value_or(-1);
+    return absl::UnavailableError(absl::StrCat(name, " has died, with exit status ", status));
   }
   RankReport report;
   MessageReader message(*bytes);

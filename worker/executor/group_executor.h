@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/process.h"
+#include "base/pulse.h"
 #include "worker/executor/executor.h"
 #include "worker/executor/rank.h"
 
@@ -30,6 +30,7 @@ class GroupExecutor final : public Executor {
   std::string device() const { return own_.backend->Describe(); }
   std::string arithmetic() const { return own_.backend->Arithmetic(); }
   std::optional<TowerInfo> tower_info() const { return own_.executor->tower_info(); }
+  uint64_t progress() const { return own_.collective->sums(); }
   absl::Status AllocateKv(const KvSetup& setup);
   char* host_kv() const { return own_.host_memory->data(); }
 
@@ -43,7 +44,7 @@ class GroupExecutor final : public Executor {
   struct Child {
     int rank;
     RankLink link;
-    std::unique_ptr<ChildProcess> process;
+    std::unique_ptr<WatchedChild> running;
     std::optional<RankReport> early_report;  // Found by CheckRanks while rank 0 was still loading.
   };
 

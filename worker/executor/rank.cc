@@ -1,9 +1,14 @@
 #include "worker/executor/rank.h"
 
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
 #include <utility>
 
 #include "absl/strings/str_join.h"
 #include "base/clock.h"
+#include "base/pulse.h"
 #include "base/status_macros.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/shared_memory_collective.h"
@@ -26,19 +31,29 @@ absl::StatusOr<Rank> OpenDevice(const RankSetup& setup, int shared_memory,
                                                .activations = options.kv_dtype,
                                                .deadline = setup.deadline,
                                                .check_peers = std::move(check_peers)}));
-    return Rank{.collective = std::move(gpu.collective), .backend = std::move(gpu.backend)};
+    return Rank{.collective = std::make_unique<CountedCollective>(std::move(gpu.collective)),
+                .backend = std::move(gpu.backend)};
   }
   const auto pool = std::make_shared<cpu::ThreadPool>(setup.threads);
-  Rank rank = {.collective = std::make_unique<SingleRank>(), .backend = cpu::MakeBackend(pool)};
+  std::unique_ptr<Collective> collective = std::make_unique<SingleRank>();
   if (options.ranks > 1) {
-    ASSIGN_OR_RETURN(rank.collective, cpu::JoinSharedMemory({.memory = shared_memory,
-                                                             .rank = options.rank,
-                                                             .ranks = options.ranks,
-                                                             .deadline = setup.deadline,
-                                                             .check_peers = std::move(check_peers)},
-                                                            pool));
+    ASSIGN_OR_RETURN(collective, cpu::JoinSharedMemory({.memory = shared_memory,
+                                                        .rank = options.rank,
+                                                        .ranks = options.ranks,
+                                                        .deadline = setup.deadline,
+                                                        .check_peers = std::move(check_peers)},
+                                                       pool));
   }
-  return rank;
+  return Rank{.collective = std::make_unique<CountedCollective>(std::move(collective)),
+              .backend = cpu::MakeBackend(pool)};
+}
+
+// Nothing else would free the memory and the devices of a group whose rank 0 is frozen.
+void EndFrozenGroup(pid_t rank_0, absl::Duration limit) {
+  Log(Severity::kError, "rank 0 is frozen, so the group is killed",
+      {{"silent_for", absl::FormatDuration(limit)}});
+  kill(rank_0, SIGKILL);
+  std::_Exit(EXIT_FAILURE);
 }
 
 absl::Status SendReport(const RankLink& link, const RankReport& report) {
@@ -77,6 +92,8 @@ absl::Status Serve(const RankLink& link, Rank& rank) {
   MessageReader message(bytes);
   SetupFields(message, setup);
   SetLogFormat(setup.log_format);
+  const Pulse pulse(FileDescriptor(STDIN_FILENO), setup.hang_limit,
+                    [parent = getppid(), &setup] { EndFrozenGroup(parent, setup.hang_limit); });
 
   ASSIGN_OR_RETURN(const ModelConfig config, LoadModelConfig(setup.model));
   ASSIGN_OR_RETURN(const auto checkpoint, OpenCheckpoint(setup, config));

@@ -10,7 +10,7 @@
 #include "absl/time/time.h"
 #include "base/log.h"
 #include "kernels/backend.h"
-#include "kernels/collective.h"
+#include "worker/executor/counted_collective.h"
 #include "worker/executor/host_memory.h"
 #include "worker/executor/rank_executor.h"
 #include "worker/executor/rank_link.h"
@@ -23,7 +23,8 @@
 
 namespace pando {
 
-// The only argument of a rank's process. Its standard output is its link.
+// The only argument of a rank's process. Its standard output is its link, and its standard input
+// carries its Pulse.
 inline constexpr std::string_view kRankArgument = "rank-of-a-worker";
 
 struct RankSetup {
@@ -34,6 +35,7 @@ struct RankSetup {
   bool cuda = false;
   int threads = 1;
   absl::Duration deadline;
+  absl::Duration hang_limit = absl::InfiniteDuration();  // As in GroupOptions.
   LogFormat log_format = LogFormat::kText;
 };
 
@@ -56,7 +58,7 @@ struct RankReport {
 // Each passes the fields of a message to a MessageWriter or a MessageReader.
 void SetupFields(auto& message, auto& setup) {
   message(setup.model, setup.nccl_id, setup.options, setup.random_weights, setup.cuda,
-          setup.threads, setup.deadline, setup.log_format);
+          setup.threads, setup.deadline, setup.hang_limit, setup.log_format);
 }
 void ReportFields(auto& message, auto& report) {
   message(report.code, report.error, report.kv_slots, report.fallbacks);
@@ -73,7 +75,7 @@ void PlanFields(auto& message, auto& plan) {
 // Each member uses those before it.
 struct Rank {
   std::unique_ptr<HostMemory> host_memory;
-  std::unique_ptr<Collective> collective;
+  std::unique_ptr<CountedCollective> collective;
   std::unique_ptr<Backend> backend;
   std::unique_ptr<RankExecutor> executor;
 

@@ -1,9 +1,12 @@
 #include "worker/service/engine.h"
 
+#include <pthread.h>
+
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "base/format.h"
 #include "base/status_macros.h"
 
 namespace pando {
@@ -57,6 +60,10 @@ Engine::Engine(Executor& executor, EngineOptions options)
       options_(std::move(options)),
       context_{.observers = options_.observers},
       scheduler_(options_.scheduler),
+      vitals_({.stall_limit = options_.stall_limit,
+               .stuck_limit = options_.stall_limit + options_.hang_limit,
+               .progress = options_.progress,
+               .on_stuck = [this](const absl::Status& cause) { GiveUp(cause); }}),
       courier_(kHeartbeat,
                [this] {
                  const absl::MutexLock lock(mutex_);
@@ -73,7 +80,11 @@ absl::Status Engine::Submit(const std::shared_ptr<Reader>& reader, RequestSpec s
                             TextSpec text) {
   auto stream = std::make_unique<Stream>(*this, reader, spec, std::move(text));
   const absl::MutexLock lock(mutex_);
-  RETURN_IF_ERROR(ReadinessLocked());
+  RETURN_IF_ERROR(Readiness());
+  if (std::ssize(streams_) - kMaxOtherRequests >= options_.scheduler.max_queue) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the worker has ", WithCommas(std::ssize(streams_)), " open requests, which is its limit"));
+  }
   ASSIGN_OR_RETURN(stream->id, scheduler_.Submit(std::move(spec), *stream));
   streams_[reader.get()] = std::move(stream);
   has_work_ = true;
@@ -96,15 +107,21 @@ Output Engine::TakeOutput(const Reader& reader) {
 
 void Engine::Watch(const std::shared_ptr<Reader>& reader) {
   const absl::MutexLock lock(mutex_);
-  watchers_[reader.get()] = {.reader = reader};
+  const bool refused = std::ssize(watchers_) >= kMaxWatchers;
+  watchers_[reader.get()] = {.reader = reader, .refused = refused};
   Publish(/*load_changed=*/true);
 }
 
 absl::StatusOr<std::optional<CacheNews>> Engine::TakeNews(const Reader& reader) {
   const absl::MutexLock lock(mutex_);
-  if (stopping_) return failure_.ok() ? ShuttingDown() : failure_;
+  RETURN_IF_ERROR(vitals_.Failure());
+  if (stopping_) return ShuttingDown();
   const auto found = watchers_.find(&reader);
   if (found == watchers_.end() || !std::exchange(found->second.due, false)) return std::nullopt;
+  if (found->second.refused) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("a group takes at most ", WithCommas(kMaxWatchers), " routers"));
+  }
   CacheNews news = std::exchange(found->second.news, {});
   if (news.snapshot && options_.scheduler.prefix_cache) {
     news.events = scheduler_.Snapshot();
@@ -113,7 +130,7 @@ absl::StatusOr<std::optional<CacheNews>> Engine::TakeNews(const Reader& reader) 
     }
   }
   news.stats = {.scheduler = scheduler_.Stats(), .steps = meter_.stats()};
-  news.draining = !ReadinessLocked().ok();
+  news.draining = !Readiness().ok();
   return news;
 }
 
@@ -190,21 +207,18 @@ EngineStats Engine::Stats() const {
   return {.scheduler = scheduler_.Stats(), .steps = meter_.stats()};
 }
 
-absl::Status Engine::Health() const {
-  const absl::MutexLock lock(mutex_);
-  return HealthLocked();
-}
+absl::Status Engine::Health() const { return vitals_.Health(); }
 
 absl::Status Engine::Readiness() const {
-  const absl::MutexLock lock(mutex_);
-  return ReadinessLocked();
+  RETURN_IF_ERROR(Health());
+  return draining_ ? ShuttingDown() : absl::OkStatus();
 }
 
-bool Engine::BeginDrain() {
-  const absl::MutexLock lock(mutex_);
+int Engine::BeginDrain() {
   draining_ = true;
+  const absl::MutexLock lock(mutex_);
   Publish(/*load_changed=*/true);
-  return !watchers_.empty();
+  return static_cast<int>(watchers_.size());
 }
 
 void Engine::AwaitRequests(absl::Duration timeout) {
@@ -223,24 +237,35 @@ int Engine::Drain(absl::Duration grace) {
 
 bool Engine::AwaitStopped() {
   const absl::MutexLock lock(mutex_);
-  while (!stopped_ && HealthLocked().ok()) {
+  while (!stopped_ && Health().ok()) {
     mutex_.AwaitWithTimeout(absl::Condition(&stopped_), kIdlePeriod);
   }
   return stopped_;
 }
 
 void Engine::Run() {
-  absl::Status status;
+  pthread_setname_np(pthread_self(), "pando-steps");
+  bool first_failure = false;
   for (bool stop = false; !stop;) {
-    status = Step();
+    vitals_.Work();
+    const absl::Status status = Step();
     const absl::MutexLock lock(mutex_);
     if (!status.ok()) {
-      failure_ = absl::UnavailableError(absl::StrCat("the group has failed: ", status.message()));
+      first_failure = vitals_.Fail(status);
       EndAll();
     }
     stop = stopped_ = !status.ok() || (stopping_ && scheduler_.plans_in_flight() == 0);
   }
-  if (!status.ok()) options_.on_failure();
+  vitals_.Rest();
+  if (first_failure) options_.on_failure();
+  vitals_.Stop();
+}
+
+void Engine::GiveUp(const absl::Status& cause) {
+  if (!vitals_.Fail(cause)) return;
+  options_.on_failure();  // Before the lock, which what is stuck may hold.
+  const absl::MutexLock lock(mutex_);
+  EndAll();
 }
 
 absl::Status Engine::Step() {
@@ -259,6 +284,7 @@ absl::Status Engine::Step() {
     Publish(/*load_changed=*/false);
     if (in_flight == 0) {
       has_work_ = false;
+      vitals_.Rest();
       const auto wanted = [this] { return has_work_ || stopping_; };
       if (mutex_.AwaitWithTimeout(absl::Condition(&wanted), kIdlePeriod)) return absl::OkStatus();
     }
@@ -290,6 +316,7 @@ absl::Status Engine::SendMasks() {
 
 absl::Status Engine::FinishOldestPlan() {
   ASSIGN_OR_RETURN(const StepResult result, executor_.Finish());
+  vitals_.Work();
 
   const absl::MutexLock lock(mutex_);
   context_.now = SteadyNow();
@@ -306,24 +333,10 @@ absl::Status Engine::FinishOldestPlan() {
   return absl::OkStatus();
 }
 
-absl::Status Engine::HealthLocked() const {
-  RETURN_IF_ERROR(failure_);
-  if (scheduler_.plans_in_flight() > 0 && SteadyNow() - step_start_ > options_.stall_limit) {
-    return absl::UnavailableError(absl::StrCat("a step has stalled: it has run for more than ",
-                                               absl::FormatDuration(options_.stall_limit),
-                                               " (--stall-seconds)"));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Engine::ReadinessLocked() const {
-  RETURN_IF_ERROR(HealthLocked());
-  return draining_ ? ShuttingDown() : absl::OkStatus();
-}
-
 void Engine::EndAll() {
   stopping_ = true;
-  const absl::Status status = failure_.ok() ? ShuttingDown() : failure_;
+  absl::Status status = vitals_.Failure();
+  status.Update(ShuttingDown());
   for (const auto& [reader, stream] : streams_) scheduler_.Abort(stream->id, status);
   scheduler_.StopMoves();
   Publish(/*load_changed=*/true);

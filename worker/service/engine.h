@@ -1,6 +1,7 @@
 #ifndef PANDO_WORKER_SERVICE_ENGINE_H_
 #define PANDO_WORKER_SERVICE_ENGINE_H_
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -23,14 +24,18 @@
 #include "worker/service/courier.h"
 #include "worker/service/generation.h"
 #include "worker/service/step_meter.h"
+#include "worker/service/vitals.h"
 
 namespace pando {
 
 struct EngineOptions {
   SchedulerOptions scheduler;
   absl::Duration stall_limit = absl::InfiniteDuration();  // For one step.
+  // A step in which `progress` stays the same for `stall_limit` and this much more is a failure.
+  absl::Duration hang_limit = absl::InfiniteDuration();
+  std::function<uint64_t()> progress = [] { return 0; };
   LatencyObservers observers;
-  // Runs once, on the engine's thread, after the executor has failed.
+  // Runs once, on one of the engine's threads, when the executor has failed or is stuck.
   std::function<void()> on_failure = [] {};
 };
 
@@ -54,6 +59,10 @@ class Engine {
  public:
   // A request is paused while its reader is this many tokens behind.
   static constexpr int kMaxUntakenTokens = 2048;
+  // Readers beyond these are refused with ResourceExhausted. The first is beside the queue's
+  // bound, which leaves out requests that have ended and have not been read.
+  static constexpr int kMaxOtherRequests = 16'384;
+  static constexpr int kMaxWatchers = 1024;
 
   // `executor` must outlive the engine.
   Engine(Executor& executor, EngineOptions options);
@@ -68,7 +77,7 @@ class Engine {
   // The reader is woken soon after the cache or the set of requests changes, and a few times a
   // second in any case. Its first news is a snapshot, as is its next after falling far behind.
   void Watch(const std::shared_ptr<Reader>& reader);
-  // Nothing if no news is due. Once the engine has stopped, why it did.
+  // Nothing if no news is due. Once the engine has stopped, or if it refused the reader, why.
   absl::StatusOr<std::optional<CacheNews>> TakeNews(const Reader& reader);
 
   // Forgets a reader of either kind, and cancels its request. Harmless if it is unknown.
@@ -91,13 +100,15 @@ class Engine {
   std::vector<OutlineNode> Outline(int max_nodes);
   EngineStats Stats() const;
 
-  // Unavailable if the executor has failed, or while a step is overdue.
+  // Unavailable if the executor has failed, or while a step is overdue. Neither this nor the next
+  // takes the lock.
   absl::Status Health() const;
   // Unavailable if requests are refused for that or any other lasting reason.
   absl::Status Readiness() const;
+  bool draining() const { return draining_; }
 
-  // Refuses new requests from now on, and tells watchers so. Returns whether there are any.
-  bool BeginDrain();
+  // Refuses new requests from now on, and tells watchers so. Returns how many there are.
+  int BeginDrain();
   // Waits up to `timeout` for all requests to be closed.
   void AwaitRequests(absl::Duration timeout);
   // Both of those, and then ends the remaining requests and every watch with Unavailable, and every
@@ -111,6 +122,7 @@ class Engine {
   class Stream;
   struct Watcher {
     std::weak_ptr<Reader> reader;
+    bool refused = false;
     bool due = false;
     CacheNews news = {.snapshot = true};
   };
@@ -119,8 +131,7 @@ class Engine {
   absl::Status Step();
   absl::Status FinishOldestPlan();
   absl::Status SendMasks();
-  absl::Status HealthLocked() const;
-  absl::Status ReadinessLocked() const;
+  void GiveUp(const absl::Status& cause);
   void EndAll();
   // Follows every call that changes the scheduler.
   void Publish(bool load_changed);
@@ -128,7 +139,7 @@ class Engine {
   Executor& executor_;
   const EngineOptions options_;
 
-  mutable absl::Mutex mutex_;  // Guards all from here to the courier.
+  mutable absl::Mutex mutex_;  // Guards all from here to the next empty line.
   Generation::Context context_;
   absl::flat_hash_map<const Reader*, std::unique_ptr<Stream>> streams_;
   absl::flat_hash_map<const Reader*, Watcher> watchers_;
@@ -143,11 +154,11 @@ class Engine {
   bool decoding_ = false;  // Whether the newest step does nothing else.
   bool has_work_ = false;
   absl::Time step_start_;  // Or when the last step ended, if this one was launched before that.
-  bool draining_ = false;
   bool stopping_ = false;
   bool stopped_ = false;
-  absl::Status failure_;
 
+  std::atomic<bool> draining_ = false;
+  Vitals vitals_;
   Courier courier_;
   std::thread thread_;
 };

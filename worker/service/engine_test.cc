@@ -53,11 +53,15 @@ struct TestReader : Reader {
 
 class EngineTest : public testing::TestWithParam<int> {
  protected:
-  void Start(absl::Duration stall_limit = absl::InfiniteDuration()) {
-    engine_ = std::make_unique<Engine>(executor_,
-                                       EngineOptions{.scheduler = {.limits = executor_.limits()},
-                                                     .stall_limit = stall_limit,
-                                                     .on_failure = [this] { failed_.Notify(); }});
+  void Start(absl::Duration stall_limit = absl::InfiniteDuration(),
+             absl::Duration hang_limit = absl::InfiniteDuration()) {
+    engine_ = std::make_unique<Engine>(
+        executor_,
+        EngineOptions{.scheduler = {.limits = executor_.limits()},
+                      .stall_limit = stall_limit,
+                      .hang_limit = hang_limit,
+                      .progress = [this] { return advancing_ ? ++progress_ : progress_.load(); },
+                      .on_failure = [this] { failed_.Notify(); }});
   }
 
   static RequestSpec Spec(int max_tokens, int32_t token = 'p', int prompt_size = 40) {
@@ -102,6 +106,8 @@ class EngineTest : public testing::TestWithParam<int> {
                               .max_samples = 4,
                               .max_context = 4000,
                               .plans_in_flight = GetParam()}};
+  std::atomic<bool> advancing_ = false;
+  std::atomic<uint64_t> progress_ = 0;
   absl::Notification failed_;
   std::unique_ptr<Engine> engine_;
 };
@@ -177,6 +183,43 @@ TEST_P(EngineTest, StalledStepIsUnhealthyAndBlocksNoCall) {
   executor_.held = false;
   EXPECT_EQ(ReadToEnd(*reader), absl::OkStatus());
   EXPECT_EQ(engine_->Health(), absl::OkStatus());
+}
+
+TEST_P(EngineTest, SlowStepFailsOnlyOnceItMakesNoProgress) {
+  advancing_ = executor_.held = true;
+  Start(absl::Milliseconds(20), absl::Milliseconds(30));
+  const auto reader = Submit(Spec(1));
+  Await([&] { return !engine_->Health().ok(); });
+  Await([&, enough = progress_ + 3] { return progress_ > enough; });
+  EXPECT_FALSE(failed_.HasBeenNotified());
+  advancing_ = false;
+  const absl::Status end = ReadToEnd(*reader);
+  EXPECT_TRUE(absl::IsUnavailable(end));
+  EXPECT_TRUE(end.message().starts_with("the group has failed: a step has stalled")) << end;
+  EXPECT_TRUE(failed_.HasBeenNotified());
+  executor_.held = false;
+  EXPECT_EQ(engine_->Health(), end);
+}
+
+TEST_P(EngineTest, ReadersThatNeverCloseAreBounded) {
+  Start();
+  std::vector<std::shared_ptr<TestReader>> readers;
+  for (int i = 0; i <= Engine::kMaxWatchers; ++i) {
+    engine_->Watch(readers.emplace_back(std::make_shared<TestReader>()));
+  }
+  EXPECT_TRUE(engine_->TakeNews(*readers[Engine::kMaxWatchers - 1]).ok());
+  EXPECT_TRUE(absl::IsResourceExhausted(engine_->TakeNews(*readers.back()).status()));
+  for (const auto& reader : std::exchange(readers, {})) engine_->Close(*reader);
+
+  while (std::ssize(readers) < Engine::kMaxOtherRequests + SchedulerOptions().max_queue) {
+    auto reader = std::make_shared<TestReader>();
+    Await([&] { return Submit(reader, Spec(0, 'p', 1)).ok(); });
+    readers.push_back(std::move(reader));
+  }
+  Await([&] { return Stats().waiting_requests == 0; });
+  EXPECT_TRUE(absl::IsResourceExhausted(Submit(std::make_shared<TestReader>(), Spec(1))));
+  engine_->Close(*readers[0]);
+  EXPECT_EQ(ReadToEnd(*Submit(Spec(1))), absl::OkStatus());
 }
 
 TEST_P(EngineTest, ExecutorErrorFailsEveryRequestAndWatch) {

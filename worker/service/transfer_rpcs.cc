@@ -27,6 +27,8 @@ constexpr int64_t kChunkBytes = 2 << 20;
 // For a call that came with a later deadline, or none.
 constexpr absl::Duration kLongestTransfer = absl::Minutes(1);
 constexpr absl::Duration kHoldPeriod = absl::Milliseconds(10);
+// In each direction. A call takes a thread, and a batch of KV in memory.
+constexpr int kMostTransfers = 128;
 
 absl::Time DeadlineOf(const BlockingContext& context) {
   return SteadyNow() +
@@ -50,9 +52,10 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
     store_ = &store;
   }
 
-  void AwaitHandover(absl::Time begun_by, absl::Time ended_by) override {
+  void AwaitHandover(int routers, absl::Time begun_by, absl::Time ended_by) override {
     const absl::MutexLock lock(mutex_);
-    mutex_.AwaitWithTimeout(absl::Condition(&handover_begun_), begun_by - SteadyNow());
+    const auto settled = [&] { return handover_begun_ || declines_ >= routers; };
+    mutex_.AwaitWithTimeout(absl::Condition(&settled), begun_by - SteadyNow());
     const auto ended = [this] { return readers_ == 0; };
     mutex_.AwaitWithTimeout(absl::Condition(&ended), ended_by - SteadyNow());
   }
@@ -110,26 +113,45 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
     });
   }
 
+  grpc::Status DeclineHandover(grpc::ServerContext* context,
+                               const v1::DeclineHandoverRequest* request,
+                               v1::DeclineHandoverResponse* response) override {
+    return Reading([&] {
+      if (!IsDraining()) return absl::OkStatus();
+      const absl::MutexLock lock(mutex_);
+      ++declines_;
+      return absl::OkStatus();
+    });
+  }
+
  private:
   const KvPort& port() const { return store_.load()->port(); }
+  // A stalled group looks the same to a router, but may serve again.
+  bool IsDraining() const { return port().engine().draining(); }
 
-  grpc::Status Reading(absl::FunctionRef<absl::Status()> body) {
-    if (store_ == nullptr) return {grpc::UNAVAILABLE, "the worker is loading its model"};
-    CountReaders(1);
-    const absl::Status status = body();
-    CountReaders(-1);
-    return ToGrpcStatus(status);
-  }
+  grpc::Status Reading(absl::FunctionRef<absl::Status()> body) { return Counted(readers_, body); }
 
   grpc::Status Writing(absl::FunctionRef<absl::Status()> body) {
-    if (store_ == nullptr) return {grpc::UNAVAILABLE, "the worker is loading its model"};
-    const absl::Status ready = port().engine().Readiness();
-    return ToGrpcStatus(ready.ok() ? body() : ready);
+    return Counted(writers_, [&] {
+      RETURN_IF_ERROR(port().engine().Readiness());
+      return body();
+    });
   }
 
-  void CountReaders(int change) {
+  grpc::Status Counted(int& calls, absl::FunctionRef<absl::Status()> body) {
+    if (store_ == nullptr) return {grpc::UNAVAILABLE, "the worker is loading its model"};
+    {
+      const absl::MutexLock lock(mutex_);
+      if (calls == kMostTransfers) {
+        return {grpc::RESOURCE_EXHAUSTED,
+                absl::StrCat("the worker has ", calls, " transfers under way, which is its limit")};
+      }
+      ++calls;
+    }
+    const absl::Status status = body();
     const absl::MutexLock lock(mutex_);
-    readers_ += change;
+    --calls;
+    return ToGrpcStatus(status);
   }
 
   absl::Status List(const BlockingContext& context, const v1::ListPrefixesRequest& request,
@@ -142,7 +164,7 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
       if (!out.Write(prefix)) break;
     }
     if (!request.hold()) return absl::OkStatus();
-    if (!port().engine().Readiness().ok()) {
+    if (IsDraining()) {
       const absl::MutexLock lock(mutex_);
       handover_begun_ = true;
     }
@@ -264,6 +286,8 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
   absl::Mutex warming_;  // Several routers may ask for the same.
   absl::Mutex mutex_;
   int readers_ = 0;
+  int writers_ = 0;
+  int declines_ = 0;
   bool handover_begun_ = false;
 };
 

@@ -24,9 +24,10 @@ class TransferRpcs {
   // `vocabulary_size` can be computed.
   virtual void Open(KvStore& store, Encoder* encoder, int vocabulary_size) = 0;
 
-  // While the engine drains, waits until `begun_by` for a peer to start on this group's prefixes,
-  // and until `ended_by` for those who read them to finish. Both are on SteadyNow's clock.
-  virtual void AwaitHandover(absl::Time begun_by, absl::Time ended_by) = 0;
+  // While the engine drains, waits until `begun_by` for a peer to start on this group's prefixes or
+  // for so many `routers` to say that none will, and then until `ended_by` for those who read them
+  // to finish. Both are on SteadyNow's clock.
+  virtual void AwaitHandover(int routers, absl::Time begun_by, absl::Time ended_by) = 0;
 };
 
 }  // namespace pando

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -19,8 +20,9 @@
 #include "net/address.h"
 #include "net/grpc_server.h"
 #include "net/http_server.h"
-#include "net/metrics.h"
 #include "worker/service/engine.h"
+#include "worker/service/exit_deadline.h"
+#include "worker/service/probe_routes.h"
 #include "worker/service/transfer_rpcs.h"
 #include "worker/service/worker_metrics.h"
 #include "worker/service/worker_rpcs.h"
@@ -33,6 +35,11 @@ constexpr absl::Duration kHealthPeriod = absl::Milliseconds(250);
 constexpr absl::Duration kFarewell = absl::Seconds(1);
 // For a router to find a draining group an heir, and for that to call.
 constexpr absl::Duration kHandoverWait = absl::Seconds(2);
+// For what a router sent before it heard of the drain. Once the server closes, gRPC would answer
+// that with CANCELLED.
+constexpr absl::Duration kLastCallsWait = absl::Milliseconds(250);
+// For closing down, beside the drain and one wait for something that hangs.
+constexpr absl::Duration kTeardown = absl::Seconds(5);
 // Threads. With two, one slow clip does not hold up every picture.
 constexpr int kFewestDecoders = 2;
 constexpr int kMostDecoders = 4;
@@ -91,12 +98,15 @@ struct Serving {
         engine(*model.group.executor,
                {.scheduler = SchedulerOptionsOf(model, options, &store, encoder.get()),
                 .stall_limit = absl::Seconds(options.stall_seconds),
+                .hang_limit = absl::Seconds(options.hang_seconds),
+                .progress = model.group.progress,
                 .observers = metrics.Observers(),
                 .on_failure = RequestStop}),
         store(engine, KvModelOf(model),
               {.root = options.disk_cache,
                .limit_bytes = options.disk_cache_bytes,
-               .model_fingerprint = model.fingerprint}),
+               .model_fingerprint = model.fingerprint,
+               .hang_limit = absl::Seconds(options.hang_seconds)}),
         constraints({.tokenizer = model.tokenizer.get(),
                      .sampleable_tokens = model.sampleable_tokens,
                      .end_tokens = model.end_tokens,
@@ -120,39 +130,22 @@ struct Serving {
   Constraints constraints;
 };
 
-void SendProbe(const absl::Status& status, HttpResponder& responder) {
-  responder.Send({.status = status.ok() ? 200 : 503},
-                 absl::StrCat(status.ok() ? "ok" : status.message(), "\n"));
-}
-
 // `serving` is null while the model loads.
-std::vector<HttpRoute> Routes(const std::atomic<const Serving*>& serving) {
-  const auto route = [&serving](std::string path, void (*answer)(const Serving*, HttpResponder&)) {
-    return HttpRoute{
-        "GET", std::move(path),
-        [&serving, answer](const HttpRequest&, const std::shared_ptr<HttpResponder>& to) {
-          answer(serving, *to);
-        }};
+Probes ProbesOf(const std::atomic<const Serving*>& serving) {
+  const auto health = [&serving] {
+    const Serving* group = serving;
+    return group != nullptr ? group->engine.Health() : absl::OkStatus();
   };
-  return {
-      route("/healthz",
-            [](const Serving* group, HttpResponder& to) {
-              SendProbe(group != nullptr ? group->engine.Health() : absl::OkStatus(), to);
-            }),
-      route("/readyz",
-            [](const Serving* group, HttpResponder& to) {
-              SendProbe(group != nullptr
-                            ? group->engine.Readiness()
-                            : absl::UnavailableError("the worker is loading its model"),
-                        to);
-            }),
-      route("/metrics",
-            [](const Serving* group, HttpResponder& to) {
-              std::vector<prometheus::MetricFamily> families;
-              if (group != nullptr) families = group->CollectMetrics();
-              SendMetrics(std::move(families), to);
-            }),
+  const auto readiness = [&serving] {
+    const Serving* group = serving;
+    return group != nullptr ? group->engine.Readiness()
+                            : absl::UnavailableError("the worker is loading its model");
   };
+  const auto metrics = [&serving] {
+    const Serving* group = serving;
+    return group != nullptr ? group->CollectMetrics() : std::vector<prometheus::MetricFamily>();
+  };
+  return {health, readiness, metrics};
 }
 
 // Keeps gRPC's health service in step with the engine until a stop is requested.
@@ -175,9 +168,10 @@ int Drain(Serving& serving, TransferRpcs& transfers, absl::Duration grace) {
   Engine& engine = serving.engine;
   const absl::Time start = SteadyNow();
   const absl::Time end = start + grace;
-  const bool may_have_heir = engine.BeginDrain() && !engine.Paths(1).empty();
+  const int routers = engine.BeginDrain();
+  const absl::Duration wait = engine.Paths(1).empty() ? kLastCallsWait : kHandoverWait;
   engine.AwaitRequests(grace);
-  transfers.AwaitHandover(may_have_heir ? std::min(start + kHandoverWait, end) : start, end);
+  transfers.AwaitHandover(routers, std::min(start + wait, end), end);
   if (DiskTier* disk = serving.store.disk()) disk->AwaitWrites(end - SteadyNow());
   serving.store.peers().Stop();
   return engine.Drain(absl::ZeroDuration());
@@ -187,6 +181,7 @@ int Drain(Serving& serving, TransferRpcs& transfers, absl::Duration grace) {
 
 absl::Status RunWorker(const WorkerOptions& options) {
   const absl::Time start = SteadyNow();
+  std::optional<ExitDeadline> exit_deadline;  // It covers the destructors of all below.
   const std::unique_ptr<WorkerRpcs> rpcs = WorkerRpcs::Create();  // Serving's threads call it.
   std::unique_ptr<Serving> serving;                               // It outlives the servers.
   const std::unique_ptr<TransferRpcs> transfers = TransferRpcs::Create();
@@ -194,7 +189,7 @@ absl::Status RunWorker(const WorkerOptions& options) {
   ASSIGN_OR_RETURN(
       const std::unique_ptr<HttpServer> http,
       HttpServer::Start({.host = options.host, .port = options.http_port, .max_body_bytes = 1024},
-                        Routes(published)));
+                        ProbeRoutes(ProbesOf(published))));
   ASSIGN_OR_RETURN(const std::unique_ptr<GrpcServer> grpc,
                    GrpcServer::Start({.host = options.host, .port = options.grpc_port},
                                      {rpcs->service(), transfers->service()}));
@@ -222,12 +217,15 @@ absl::Status RunWorker(const WorkerOptions& options) {
 
   // A group that is stalled or has failed has nothing to wait for.
   const bool healthy = serving->engine.Health().ok();
+  const absl::Duration grace = absl::Seconds(healthy ? options.drain_seconds : 0);
+  exit_deadline.emplace(grace + absl::Seconds(options.hang_seconds) + kTeardown);
   if (healthy) Log(Severity::kInfo, "worker draining");
-  const int cut = Drain(*serving, *transfers, absl::Seconds(healthy ? options.drain_seconds : 0));
+  const int cut = Drain(*serving, *transfers, grace);
   if (healthy && cut > 0) Log(Severity::kWarning, "requests cut short", {{"requests", cut}});
   grpc->Stop(kFarewell);
   if (!serving->engine.AwaitStopped()) {
-    Log(Severity::kError, "worker ends without waiting for its stalled step");
+    Log(Severity::kError, "worker ends without waiting for its stalled step",
+        {{"reason", serving->engine.Health().message()}});
     std::_Exit(EXIT_FAILURE);
   }
   return serving->engine.Health();

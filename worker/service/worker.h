@@ -27,10 +27,11 @@ struct WorkerOptions {
   int http_port = 8001;
   double drain_seconds = 30;
   double stall_seconds = 120;
+  double hang_seconds = 10;
 };
 
 // Listens, loads the model, and serves until a stop signal has drained the group or the group has
-// failed. If a step is stalled by then, it ends the process with status 1.
+// failed. If a step is stalled by then, or the shutdown hangs, it ends the process with status 1.
 absl::Status RunWorker(const WorkerOptions& options);
 
 }  // namespace pando

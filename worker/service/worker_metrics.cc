@@ -104,7 +104,7 @@ std::vector<prometheus::MetricFamily> WorkerMetrics::Collect(const EngineStats& 
   scrape.Gauge("host_kv_tokens", "Tokens in the host tier.").Value(scheduler.host_tokens);
   if (store.has_disk) {
     scrape.Gauge("disk_kv_tokens", "Tokens in the disk tier.").Value(store.disk_tokens);
-    scrape.Gauge("disk_cache_on", "0 once a full or failing disk has turned its tier off.")
+    scrape.Gauge("disk_cache_on", "0 while a full or failing disk keeps its tier off.")
         .Value(store.disk_on);
   }
   scrape.Gauge("constraint_bytes", "Memory of compiled constraints.").Value(constraint_bytes);

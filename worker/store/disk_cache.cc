@@ -1,8 +1,10 @@
 #include "worker/store/disk_cache.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/random/random.h"
+#include "base/format.h"
 #include "base/log.h"
 #include "base/prefix_hash.h"
 #include "base/status_macros.h"
@@ -15,32 +17,58 @@ constexpr int64_t kSegmentTokens = 256;
 constexpr int64_t kSegmentBytes = 8 << 20;
 constexpr int64_t kFileSystemBlock = 4096;
 
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<DiskCache>> DiskCache::Open(DiskOptions options) {
-  ASSIGN_OR_RETURN(DiskFolder folder, DiskFolder::Claim(options.root, options.kind.origin));
-  ASSIGN_OR_RETURN(std::vector<SegmentHead> heads, folder.Scan(options.kind));
-  std::unique_ptr<DiskCache> cache(new DiskCache(std::move(options), std::move(folder)));
-  cache->Adopt(std::move(heads));
-  cache->MakeRoom(0, 0);
-  return cache;
+void WarnOfTurningOff(const absl::Status& cause) {
+  Log(Severity::kWarning, "disk cache turned off", {{"cause", cause.message()}});
 }
 
-void DiskCache::Adopt(std::vector<SegmentHead> heads) {
-  const absl::MutexLock lock(mutex_);
+}  // namespace
+
+DiskCache::DiskCache(DiskOptions options)
+    : options_(std::move(options)), folder_(options_.root, options_.kind, options_.hang_limit) {
+  if (const absl::Status status = TurnOn(); !status.ok()) WarnOfTurningOff(status);
+}
+
+void DiskCache::Recover() {
+  if (!on_) TurnOn().IgnoreError();
+}
+
+absl::Status DiskCache::TurnOn() {
+  RETURN_IF_ERROR(folder_.Claim());
+  if (refused_bytes_ > 0) RETURN_IF_ERROR(folder_.CheckRoom(refused_bytes_));
+  refused_bytes_ = 0;
+  ASSIGN_OR_RETURN(std::vector<SegmentHead> heads, folder_.Scan());
+  for (const uint64_t id : Adopt(std::move(heads))) Require(folder_.Delete(id));
+  ShrinkTo(options_.limit_bytes, 0);
+  Log(Severity::kInfo, "disk cache open",
+      {{"folder", folder()}, {"tokens", tokens()}, {"limit", HumanBytes(options_.limit_bytes)}});
+  return absl::OkStatus();
+}
+
+std::vector<uint64_t> DiskCache::Adopt(std::vector<SegmentHead> heads) {
   std::vector<uint64_t> by_use;
   by_use.reserve(heads.size());
   for (const SegmentHead& head : heads) by_use.push_back(head.id);
   std::ranges::sort(heads, {}, &SegmentHead::first);
+
+  const absl::MutexLock lock(mutex_);
+  for (const uint64_t id : index_.Subtree(0)) Erase(id);
+  std::vector<uint64_t> useless;
   for (SegmentHead& head : heads) {
     const uint64_t id = head.id;
-    if (!Insert(std::move(head))) folder_.Delete(id);
+    if (unwanted_files_ || !Insert(std::move(head))) useless.push_back(id);
   }
   for (const uint64_t id : by_use) index_.Touch(id);
+  unwanted_files_ = false;
+  on_ = true;
+  for (const uint64_t id : by_use) {
+    if (index_.Find(id) != nullptr) Announce(/*stored=*/true, id);
+  }
+  return useless;
 }
 
 std::vector<DiskCache::Piece> DiskCache::Match(std::string_view cache_namespace,
                                                std::span<const int32_t> tokens) const {
+  if (!on_) return {};  // A recovery holds the lock for long.
   const absl::MutexLock lock(mutex_);
   return on_ ? index_.Match(cache_namespace, tokens) : std::vector<Piece>();
 }
@@ -48,24 +76,23 @@ std::vector<DiskCache::Piece> DiskCache::Match(std::string_view cache_namespace,
 int DiskCache::Use(std::string_view cache_namespace, std::span<const int32_t> tokens) {
   const std::vector<Piece> pieces = Match(cache_namespace, tokens);
   if (pieces.empty()) return 0;
-  folder_.MarkUsed(pieces.back().id);
+  Require(folder_.MarkUsed(pieces.back().id));
   const absl::MutexLock lock(mutex_);
   index_.Touch(pieces.back().id);
   return pieces.back().end;
 }
 
 bool DiskCache::Read(const Piece& piece, std::string& kv) {
-  const std::string path = folder_.PathOf(piece.id);
-  const absl::StatusOr<SegmentHead> head = ReadSegment(path, options_.kind, &kv);
-  if (head.ok() && head->id == piece.id) return true;
-  if (absl::IsNotFound(head.status())) {  // Mostly, it has been evicted since it was matched.
-    Drop(piece.id);
-  } else if (head.ok() || absl::IsDataLoss(head.status())) {
-    Log(Severity::kWarning, "damaged file dropped from the disk cache", {{"file", path}});
-    Drop(piece.id);
-  } else {
-    TurnOff(head.status());
+  const absl::Status status = folder_.Read(piece.id, kv);
+  if (status.ok()) return true;
+  if (absl::IsDataLoss(status)) {
+    Log(Severity::kWarning, "damaged file dropped from the disk cache",
+        {{"file", folder_.PathOf(piece.id)}});
+  } else if (!absl::IsNotFound(status)) {  // Mostly, that is an eviction since the match.
+    Require(status);
   }
+  // A file that cannot be read would turn the cache off again at each hit.
+  if (!absl::IsDeadlineExceeded(status)) Drop(piece.id);
   return false;
 }
 
@@ -93,40 +120,55 @@ bool DiskCache::Write(std::string_view cache_namespace, std::span<const int32_t>
 }
 
 bool DiskCache::Store(SegmentHead head, std::string_view kv, int generation) {
-  if (generation != generation_ || !MakeRoom(BytesOnDisk(head), head.parent)) return false;
+  const int64_t bytes = BytesOnDisk(head);
+  if (generation != generation_ || !ShrinkTo(options_.limit_bytes - bytes, head.parent)) {
+    return false;
+  }
+  absl::Status status = folder_.Write(head, kv);
+  if (absl::IsResourceExhausted(status) && bytes_ > 0) {  // The disk is smaller than the limit.
+    if (!ShrinkTo(std::max<int64_t>(0, bytes_ - bytes), head.parent)) return false;
+    status = folder_.Write(head, kv);
+  }
   const uint64_t id = head.id;
-  if (const absl::Status status = WriteSegment(folder_.PathOf(id), options_.kind, head, kv);
-      !status.ok()) {
-    TurnOff(status);
+  if (!status.ok()) {
+    refused_bytes_ = bytes;
+    Require(status);
     return false;
   }
   {
     const absl::MutexLock lock(mutex_);
     if (generation == generation_ && Insert(std::move(head))) return true;
   }
-  folder_.Delete(id);
+  Require(folder_.Delete(id));
   return false;
 }
 
-bool DiskCache::MakeRoom(int64_t bytes, uint64_t kept) {
-  while (true) {
+bool DiskCache::ShrinkTo(int64_t bytes, uint64_t kept) {
+  while (on_) {
     uint64_t victim = 0;
     {
       const absl::MutexLock lock(mutex_);
-      if (bytes_ + bytes <= options_.limit_bytes) return true;
+      if (bytes_ <= bytes) return true;
       index_.Touch(kept);
       const SegmentHead* oldest = index_.LeastUsed();
       if (oldest == nullptr || oldest->id == kept) return false;
       victim = oldest->id;
       Erase(victim);
     }
-    folder_.Delete(victim);
+    Require(folder_.Delete(victim));
   }
+  return false;
 }
 
 void DiskCache::Clear() {
+  const auto note_files_left = [this] {
+    const absl::MutexLock lock(mutex_);
+    unwanted_files_ = !on_;
+  };
   ++generation_;
+  note_files_left();  // For a recovery that comes during the drop.
   Drop(0);
+  note_files_left();
 }
 
 void DiskCache::Drop(uint64_t subtree) {
@@ -136,15 +178,16 @@ void DiskCache::Drop(uint64_t subtree) {
     ids = index_.Subtree(subtree);
     for (const uint64_t id : ids) Erase(id);
   }
-  for (const uint64_t id : ids) folder_.Delete(id);
+  for (const uint64_t id : ids) Require(folder_.Delete(id));
 }
 
-void DiskCache::TurnOff(const absl::Status& cause) {
+void DiskCache::Require(const absl::Status& status) {
+  if (status.ok()) return;
   const absl::MutexLock lock(mutex_);
   if (!on_) return;
   for (const uint64_t id : index_.Subtree(0)) Announce(/*stored=*/false, id);
   on_ = false;
-  Log(Severity::kWarning, "disk cache turned off", {{"cause", cause.message()}});
+  WarnOfTurningOff(status);
 }
 
 int64_t DiskCache::BytesOnDisk(const SegmentHead& head) const {

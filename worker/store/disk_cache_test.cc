@@ -6,6 +6,7 @@
 #include <random>
 #include <set>
 
+#include "absl/time/clock.h"
 #include "base/prefix_hash.h"
 #include "gtest/gtest.h"
 #include "worker/store/output_file.h"
@@ -41,7 +42,8 @@ class DiskCacheTest : public testing::Test {
   void SetUp() override { fs::remove_all(root_); }
 
   std::unique_ptr<DiskCache> OpenAnother(int64_t limit = 1 << 30, uint64_t origin = 1) {
-    return DiskCache::Open({root_, limit, {origin, kTokenBytes}, kFingerprint}).value();
+    return std::make_unique<DiskCache>(
+        DiskOptions{root_, limit, {origin, kTokenBytes}, kFingerprint, absl::Minutes(1)});
   }
   void Restart(int64_t limit = 1 << 30) {
     cache_ = nullptr;
@@ -138,7 +140,7 @@ TEST_F(DiskCacheTest, ADamagedFileTakesOnlyWhatFollowsIt) {
   const Tokens tokens = Counting(0, 700);
   Restart();
   // The header's fields, a token, the KV, and a cut.
-  for (const int offset : {0, 8, 12, 16, 24, 32, 40, 44, 48, 100, 9000, -1}) {
+  for (const int offset : {0, 12, 16, 24, 32, 40, 44, 48, 100, 9000, -1}) {
     for (const bool restart : {false, true}) {
       SCOPED_TRACE(testing::Message() << "byte " << offset << ", restart " << restart);
       ASSERT_TRUE(Write(tokens));
@@ -157,7 +159,7 @@ TEST_F(DiskCacheTest, ADamagedFileTakesOnlyWhatFollowsIt) {
   }
 }
 
-TEST_F(DiskCacheTest, AFailedWriteTurnsItOff) {
+TEST_F(DiskCacheTest, AFailedWriteTurnsItOffUntilItRecovers) {
   Restart();
   ASSERT_TRUE(Write(Counting(0, 100)));
   fs::remove_all(root_);
@@ -165,6 +167,48 @@ TEST_F(DiskCacheTest, AFailedWriteTurnsItOff) {
   EXPECT_FALSE(cache_->on());
   EXPECT_EQ(Read(Counting(0, 100)), 0);
   EXPECT_EQ(cache_->tokens(), 0);
+
+  std::ofstream(root_) << "in the way";
+  cache_->Recover();
+  EXPECT_FALSE(cache_->on());
+  fs::remove(root_);
+  cache_->Recover();
+  EXPECT_TRUE(Write(Counting(500, 100)));
+  EXPECT_EQ(Read(Counting(0, 100)), 0);
+  EXPECT_EQ(Read(Counting(500, 100)), 100);
+}
+
+TEST_F(DiskCacheTest, RecoveryFindsTheFilesUnlessTheyWereCleared) {
+  const std::string away = root_ + "-away";
+  for (const bool cleared : {false, true}) {
+    Restart();
+    ASSERT_TRUE(Write(Counting(0, 600)));
+    fs::rename(root_, away);
+    EXPECT_FALSE(Write(Counting(1000, 100)));
+    if (cleared) cache_->Clear();
+    fs::rename(away, root_);
+    cache_->Recover();
+    EXPECT_EQ(Read(Counting(0, 600)), cleared ? 0 : 600);
+    EXPECT_EQ(BytesInRoot() == 0, cleared);
+  }
+}
+
+TEST_F(DiskCacheTest, AFileOfANewerVersionIsLeftAlone) {
+  Restart();
+  ASSERT_TRUE(Write(Counting(0, 100)));
+  const std::string folder = cache_->folder();
+  const std::string path = FileOf(Counting(0, 100), 0);
+  const std::string newer = std::string("PANDOSEG\2\0\0\0", 12) + "of another layout";
+  std::ofstream(path) << newer;
+  EXPECT_EQ(Read(Counting(0, 100)), 0);
+
+  Restart(/*limit=*/20'000);
+  for (int i = 0; i < 5; ++i) ASSERT_TRUE(Write(Counting(1000 * i, 100)));
+  cache_->Clear();
+  cache_ = nullptr;
+  fs::last_write_time(folder, fs::file_time_type::clock::now() - std::chrono::days(40));
+  OpenAnother(1 << 30, /*origin=*/2);
+  EXPECT_EQ(ReadFile(path).value_or(""), newer);
 }
 
 TEST_F(DiskCacheTest, ClearAlsoStopsWritesThatBeganBeforeIt) {
@@ -204,6 +248,22 @@ TEST_F(DiskCacheTest, GroupsModelsAndVersionsShareARoot) {
   EXPECT_EQ(Read(Counting(0, 100)), 100);
   EXPECT_TRUE(fs::exists(newer));
   EXPECT_FALSE(fs::exists(abandoned));
+}
+
+TEST(BoundedCalls, ALateCallIsLeftBehindAndFailsOthersUntilItReturns) {
+  BoundedCalls calls(absl::Milliseconds(300));
+  const auto release = std::make_shared<absl::Notification>();
+  const absl::Status late = calls.Run([release] {
+    release->WaitForNotification();
+    return absl::OkStatus();
+  });
+  EXPECT_TRUE(absl::IsDeadlineExceeded(late));
+  const auto quick = [] { return absl::StatusOr<int>(7); };
+  EXPECT_EQ(calls.Run(quick).status(), late);
+  release->Notify();
+  absl::StatusOr<int> result;
+  while (!(result = calls.Run(quick)).ok()) absl::SleepFor(absl::Milliseconds(1));
+  EXPECT_EQ(*result, 7);
 }
 
 }  // namespace

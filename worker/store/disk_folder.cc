@@ -1,104 +1,85 @@
 #include "worker/store/disk_folder.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <chrono>
 #include <filesystem>
 #include <map>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/log.h"
 #include "base/status_macros.h"
+#include "worker/store/output_file.h"
 
 namespace pando {
 namespace {
 
-namespace fs = std::filesystem;
+struct ScannedFile {
+  bool newer = false;
+  SegmentHead head;  // Its id is 0 if the file is damaged.
+  std::filesystem::file_time_type used;
+};
 
-constexpr auto kAbandonedAfter = std::chrono::days(30);
-constexpr const char* kLockName = "/lock";
-
-std::string FolderPrefix() { return absl::StrCat("pando-kv-v", kSegmentVersion, "-"); }
-
-absl::StatusOr<std::vector<fs::path>> List(const std::string& folder) {
-  std::vector<fs::path> paths;
-  std::error_code error;
-  for (fs::directory_iterator at(folder, error); !error && at != fs::directory_iterator();
-       at.increment(error)) {
-    paths.push_back(at->path());
-  }
-  if (error) return absl::ErrnoToStatus(error.value(), "cannot list " + folder);
-  return paths;
-}
-
-// AlreadyExists if another holds it. The lock ends with its process, however that ends.
-absl::StatusOr<FileDescriptor> Lock(const std::string& folder, int open_flags) {
-  FileDescriptor lock(open((folder + kLockName).c_str(), open_flags | O_RDWR | O_CLOEXEC, 0600));
-  if (lock.get() >= 0 && flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
-  const int error = errno;
-  if (error == EWOULDBLOCK) return absl::AlreadyExistsError(folder + " is in use");
-  return absl::ErrnoToStatus(error, "cannot lock " + folder);
-}
-
-void DeleteAbandoned(const std::string& root) {
-  for (const fs::path& folder : List(root).value_or(std::vector<fs::path>())) {
-    if (!folder.filename().string().starts_with(FolderPrefix())) continue;
-    std::error_code error;
-    const fs::file_time_type changed = fs::last_write_time(folder, error);
-    if (error || changed > fs::file_time_type::clock::now() - kAbandonedAfter) continue;
-    if (const auto lock = Lock(folder, 0); lock.ok()) fs::remove_all(folder, error);
-  }
+absl::StatusOr<ScannedFile> ScanFile(const std::string& file, const SegmentKind& kind) {
+  absl::StatusOr<SegmentHead> head = ReadSegment(file, kind);
+  if (absl::IsDataLoss(head.status())) return ScannedFile{.newer = IsNewerSegment(file)};
+  RETURN_IF_ERROR(head.status());
+  std::error_code ignored;
+  return ScannedFile{.head = *std::move(head),
+                     .used = std::filesystem::last_write_time(file, ignored)};
 }
 
 }  // namespace
 
-absl::StatusOr<DiskFolder> DiskFolder::Claim(const std::string& root, uint64_t origin) {
-  std::error_code error;
-  fs::create_directories(root, error);
-  if (error) return absl::ErrnoToStatus(error.value(), "cannot make " + root);
-  for (int number = 0;; ++number) {
-    std::string path = absl::StrFormat("%s/%s%016x-%d", root, FolderPrefix(), origin, number);
-    if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) {
-      const int cause = errno;
-      return absl::ErrnoToStatus(cause, "cannot make " + path);
-    }
-    absl::StatusOr<FileDescriptor> lock = Lock(path, O_CREAT);
-    if (absl::IsAlreadyExists(lock.status())) continue;
-    RETURN_IF_ERROR(lock.status());
-    DeleteAbandoned(root);
-    return DiskFolder(std::move(path), *std::move(lock));
-  }
+absl::Status DiskFolder::Claim() {
+  using Held = std::shared_ptr<const FolderClaim>;
+  const auto renew = [held = claim(), root = root_, kind = kind_]() -> absl::StatusOr<Held> {
+    if (held->Holds()) return held;
+    ASSIGN_OR_RETURN(FolderClaim made, ClaimFolder(root, kind.origin));
+    return std::make_shared<const FolderClaim>(std::move(made));
+  };
+  ASSIGN_OR_RETURN(Held held, calls_.Run(renew));
+  const absl::MutexLock lock(mutex_);
+  claim_.swap(held);
+  return absl::OkStatus();
+}
+
+std::shared_ptr<const FolderClaim> DiskFolder::claim() const {
+  const absl::MutexLock lock(mutex_);
+  return claim_;
 }
 
 std::string DiskFolder::PathOf(uint64_t id) const {
-  return absl::StrFormat("%s/%016x.kv", path_, id);
+  return absl::StrFormat("%s/%016x.kv", path(), id);
 }
 
-absl::StatusOr<std::vector<SegmentHead>> DiskFolder::Scan(const SegmentKind& kind) const {
-  ASSIGN_OR_RETURN(const std::vector<fs::path> paths, List(path_));
-  std::multimap<fs::file_time_type, SegmentHead> by_use;
+absl::StatusOr<std::vector<SegmentHead>> DiskFolder::Scan() {
+  ASSIGN_OR_RETURN(const auto files, calls_.Run([folder = path()] { return ListFolder(folder); }));
+  std::multimap<std::filesystem::file_time_type, SegmentHead> by_use;
   int damaged = 0;
-  for (const fs::path& path : paths) {
-    if (path.extension() == ".part") unlink(path.c_str());
-    if (path.extension() != ".kv") continue;
-    absl::StatusOr<SegmentHead> head = ReadSegment(path, kind);
-    if (head.ok() && PathOf(head->id) == path) {
-      std::error_code ignored;
-      by_use.emplace(fs::last_write_time(path, ignored), *std::move(head));
-      continue;
+  int newer = 0;
+  for (const std::string& file : files) {
+    if (file.ends_with(".part")) RETURN_IF_ERROR(Unlink(file));
+    if (!file.ends_with(".kv")) continue;
+    ASSIGN_OR_RETURN(ScannedFile found,
+                     calls_.Run([file, kind = kind_] { return ScanFile(file, kind); }));
+    if (found.newer) {
+      ++newer;
+    } else if (found.head.id != 0 && std::filesystem::path(PathOf(found.head.id)) == file) {
+      by_use.emplace(found.used, std::move(found.head));
+    } else {
+      RETURN_IF_ERROR(Unlink(file));
+      ++damaged;
     }
-    if (!absl::IsDataLoss(head.status())) RETURN_IF_ERROR(head.status());
-    unlink(path.c_str());
-    ++damaged;
   }
   if (damaged > 0) {
     Log(Severity::kWarning, "damaged files dropped from the disk cache",
-        {{"folder", path_}, {"files", damaged}});
+        {{"folder", path()}, {"files", damaged}});
+  }
+  if (newer > 0) {
+    Log(Severity::kWarning, "a newer release's files are left alone, and are not used",
+        {{"folder", path()}, {"files", newer}, {"our_version", kSegmentVersion}});
   }
   std::vector<SegmentHead> heads;
   heads.reserve(by_use.size());
@@ -106,10 +87,43 @@ absl::StatusOr<std::vector<SegmentHead>> DiskFolder::Scan(const SegmentKind& kin
   return heads;
 }
 
-void DiskFolder::MarkUsed(uint64_t id) const {
-  utimensat(AT_FDCWD, PathOf(id).c_str(), nullptr, 0);
+absl::Status DiskFolder::CheckRoom(int64_t bytes) {
+  return calls_.Run([file = path() + "/trial", bytes]() -> absl::Status {
+    ASSIGN_OR_RETURN(const auto trial, OutputFile::Create(file));
+    return trial->Write(std::string(bytes, '\xff'));
+  });
 }
 
-void DiskFolder::Delete(uint64_t id) const { unlink(PathOf(id).c_str()); }
+absl::Status DiskFolder::Read(uint64_t id, std::string& kv) {
+  // The buffer goes along and comes back, so that its memory is used again.
+  auto read = [id, file = PathOf(id), kind = kind_,
+               buffer = std::move(kv)]() mutable -> absl::StatusOr<std::string> {
+    ASSIGN_OR_RETURN(const SegmentHead head, ReadSegment(file, kind, &buffer));
+    if (head.id != id) return absl::DataLossError(file + " holds another segment");
+    return std::move(buffer);
+  };
+  ASSIGN_OR_RETURN(kv, calls_.Run(std::move(read)));
+  return absl::OkStatus();
+}
+
+absl::Status DiskFolder::Write(const SegmentHead& head, std::string_view kv) {
+  return calls_.Run([file = PathOf(head.id), kind = kind_, head, bytes = std::string(kv)] {
+    return WriteSegment(file, kind, head, bytes);
+  });
+}
+
+absl::Status DiskFolder::MarkUsed(uint64_t id) {
+  return calls_.Run([file = PathOf(id)] {
+    utimensat(AT_FDCWD, file.c_str(), nullptr, 0);
+    return absl::OkStatus();
+  });
+}
+
+absl::Status DiskFolder::Unlink(std::string file) {
+  return calls_.Run([file = std::move(file)] {
+    if (!IsNewerSegment(file)) unlink(file.c_str());
+    return absl::OkStatus();
+  });
+}
 
 }  // namespace pando

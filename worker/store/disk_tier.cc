@@ -17,8 +17,8 @@ constexpr int kComparedWrites = 16;
 
 }  // namespace
 
-DiskTier::DiskTier(const KvPort& port, std::unique_ptr<DiskCache> cache)
-    : port_(port), cache_(std::move(cache)), thread_([this] { Run(); }) {
+DiskTier::DiskTier(const KvPort& port, const DiskOptions& options)
+    : port_(port), hang_limit_(options.hang_limit), cache_(options), thread_([this] { Run(); }) {
   Publish();
 }
 
@@ -31,12 +31,12 @@ DiskTier::~DiskTier() {
 }
 
 std::optional<KvMove> DiskTier::Offer(const PrefixView& prefix) {
-  if (!cache_->on() || prefix.tokens.empty()) return std::nullopt;
+  if (!cache_.on() || prefix.tokens.empty()) return std::nullopt;
   const absl::MutexLock lock(mutex_);
   if (held_bytes_ > kMostHeldBytes) return std::nullopt;
   Write write = {.cache_namespace = std::string(prefix.cache_namespace),
                  .tokens = {prefix.tokens.begin(), prefix.tokens.end()},
-                 .generation = cache_->generation(),
+                 .generation = cache_.generation(),
                  .first = Stored(prefix)};
   for (const Write& earlier : writes_ | std::views::reverse | std::views::take(kComparedWrites)) {
     write.first = std::max(write.first, SharedTokens(prefix, earlier.prefix()));
@@ -66,9 +66,15 @@ void DiskTier::Run() {
   while (true) {
     const Write* write = nullptr;
     {
-      const absl::MutexLock lock(mutex_, absl::Condition(&wanted));
+      const absl::MutexLock lock(mutex_);
+      mutex_.AwaitWithTimeout(absl::Condition(&wanted), hang_limit_);
       if (stopping_) return;
-      write = &writes_.front();
+      if (!writes_.empty()) write = &writes_.front();
+    }
+    if (write == nullptr) {
+      cache_.Recover();
+      Publish();
+      continue;
     }
     Store(*write);
     Publish();
@@ -82,12 +88,12 @@ void DiskTier::Run() {
 void DiskTier::Store(const Write& write) {
   const auto store = [&](int first, std::string_view kv) {
     return !kv.empty() &&
-           cache_->Write(write.cache_namespace, write.tokens, first, kv, write.generation);
+           cache_.Write(write.cache_namespace, write.tokens, first, kv, write.generation);
   };
   if (write.exported != nullptr) write.exported->done.WaitForNotification();
   bool exported_is_left = write.exported != nullptr;
-  while (cache_->on() && write.generation == cache_->generation()) {
-    const int stored = cache_->Use(write.cache_namespace, write.tokens);
+  while (cache_.on() && write.generation == cache_.generation()) {
+    const int stored = cache_.Use(write.cache_namespace, write.tokens);
     if (stored == write.tokens.size()) return;
     if (stored >= write.first && std::exchange(exported_is_left, false)) {
       if (!store(write.first, write.exported->kv)) return;
@@ -99,19 +105,19 @@ void DiskTier::Store(const Write& write) {
 
 void DiskTier::Publish() {
   const absl::MutexLock lock(publishing_);
-  const std::vector<BlockEvent> events = cache_->TakeEvents();
+  const std::vector<BlockEvent> events = cache_.TakeEvents();
   if (!events.empty()) port_.engine().PublishDiskEvents(events);
 }
 
 int DiskTier::Stored(const PrefixView& prefix) const {
-  const auto pieces = cache_->Match(prefix.cache_namespace, prefix.tokens);
+  const auto pieces = cache_.Match(prefix.cache_namespace, prefix.tokens);
   return pieces.empty() ? 0 : pieces.back().end;
 }
 
 bool DiskTier::WorthReading(const PrefixView& prefix, int cached) const {
   int gained = 0;
   int64_t read_bytes = 0;
-  for (const DiskCache::Piece& piece : cache_->Match(prefix.cache_namespace, prefix.tokens)) {
+  for (const DiskCache::Piece& piece : cache_.Match(prefix.cache_namespace, prefix.tokens)) {
     if (piece.end <= cached) continue;
     gained = piece.end - cached;
     read_bytes += piece.stored_tokens * port_.token_bytes();
@@ -124,10 +130,12 @@ bool DiskTier::WorthReading(const PrefixView& prefix, int cached) const {
 int DiskTier::Read(const PrefixView& prefix, int cached) {
   KvInflow inflow(port_, prefix, cached);
   std::string kv;
-  for (const DiskCache::Piece& piece : cache_->Match(prefix.cache_namespace, prefix.tokens)) {
+  const absl::Time overdue = SteadyNow() + hang_limit_;
+  for (const DiskCache::Piece& piece : cache_.Match(prefix.cache_namespace, prefix.tokens)) {
     if (piece.end <= cached) continue;
     const absl::Time start = SteadyNow();
-    if (!cache_->Read(piece, kv)) break;
+    if (start > overdue && !WorthReading(prefix, piece.first)) break;
+    if (!cache_.Read(piece, kv)) break;
     rate_.Add(std::ssize(kv), SteadyNow() - start, SteadyNow());
     const int64_t matched_bytes = (piece.end - piece.first) * port_.token_bytes();
     if (!inflow.Add(piece.first, std::string_view(kv).substr(0, matched_bytes))) break;
@@ -137,7 +145,7 @@ int DiskTier::Read(const PrefixView& prefix, int cached) {
 }
 
 void DiskTier::Clear() {
-  cache_->Clear();
+  cache_.Clear();
   Publish();
 }
 

@@ -17,15 +17,15 @@
 namespace pando {
 
 // Joins an engine to a disk cache: writes behind what requests compute, on a thread of its own,
-// and reads it back. Thread-safe.
+// and reads it back. A cache that is off is tried again after each `hang_limit`. Thread-safe.
 class DiskTier {
  public:
   // `port` must outlive it.
-  DiskTier(const KvPort& port, std::unique_ptr<DiskCache> cache);
+  DiskTier(const KvPort& port, const DiskOptions& options);
   // Waits for the write under way, and drops the others.
   ~DiskTier();
 
-  const DiskCache& cache() const { return *cache_; }
+  const DiskCache& cache() const { return cache_; }
   const RateMeter& rate() const { return rate_; }
 
   // For SchedulerOptions::on_computed. If the disk is far behind, the prefix is written later or
@@ -37,7 +37,8 @@ class DiskTier {
   int Stored(const PrefixView& prefix) const;
   // Whether it has more than the first `cached` tokens, and reads that sooner than it is computed.
   bool WorthReading(const PrefixView& prefix, int cached) const;
-  // Brings that into the cache, and returns where the cached prefix ends.
+  // Brings that into the cache, unless the disk fails or turns out too slow, and returns where the
+  // cached prefix ends.
   int Read(const PrefixView& prefix, int cached);
   void Clear();
 
@@ -58,7 +59,8 @@ class DiskTier {
   void Publish();
 
   const KvPort& port_;
-  const std::unique_ptr<DiskCache> cache_;
+  const absl::Duration hang_limit_;
+  DiskCache cache_;
   RateMeter rate_;
   absl::Mutex publishing_;  // Keeps events in order. Taken before the engine's lock.
 

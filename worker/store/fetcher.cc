@@ -9,7 +9,7 @@
 namespace pando {
 namespace {
 
-constexpr size_t kMostThreads = 8;
+constexpr int kFetchThreads = 8;
 constexpr size_t kMostJobs = 256;
 // A pull may take as long as computing would, and this much more for a busy peer's steps.
 constexpr absl::Duration kPullSlack = absl::Seconds(2);
@@ -26,7 +26,9 @@ PrefixView Fetcher::Job::wanted() const {
 }
 
 Fetcher::Fetcher(const KvPort& port, DiskTier* disk, Peers& peers)
-    : port_(port), disk_(disk), peers_(peers) {}
+    : port_(port), disk_(disk), peers_(peers) {
+  for (int i = 0; i < kFetchThreads; ++i) threads_.emplace_back([this] { Work(); });
+}
 
 Fetcher::~Fetcher() {
   {
@@ -62,9 +64,6 @@ bool Fetcher::Enqueue(Job& job) {
   const absl::MutexLock lock(mutex_);
   if (jobs_.size() == kMostJobs) return false;
   jobs_.push_back(std::move(job));
-  if (threads_.size() < std::min(kMostThreads, jobs_.size())) {
-    threads_.emplace_back([this] { Work(); });
-  }
   changed_.Signal();
   return true;
 }

@@ -5,8 +5,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
-#include "base/format.h"
-#include "base/log.h"
 #include "base/prefix_hash.h"
 
 namespace pando {
@@ -18,31 +16,21 @@ std::unique_ptr<DiskTier> OpenDiskTier(const KvPort& port, DiskOptions options) 
   options.kind = {.origin = StableHash(absl::StrCat(origin.kv_type, " ", origin.arithmetic),
                                        origin.fingerprint),
                   .bytes_per_token = origin.bytes_per_token};
-  absl::StatusOr<std::unique_ptr<DiskCache>> cache = DiskCache::Open(options);
-  if (!cache.ok()) {
-    Log(Severity::kWarning, "disk cache turned off", {{"cause", cache.status().message()}});
-    return nullptr;
-  }
-  Log(Severity::kInfo, "disk cache open",
-      {{"folder", (*cache)->folder()},
-       {"tokens", (*cache)->tokens()},
-       {"limit", HumanBytes(options.limit_bytes)}});
-  return std::make_unique<DiskTier>(port, *std::move(cache));
+  return std::make_unique<DiskTier>(port, options);
 }
 
 }  // namespace
 
 KvStore::KvStore(Engine& engine, KvPort::Model model, DiskOptions disk)
     : port_(engine, std::move(model)),
-      has_disk_(!disk.root.empty()),
-      disk_(has_disk_ ? OpenDiskTier(port_, std::move(disk)) : nullptr) {}
+      disk_(disk.root.empty() ? nullptr : OpenDiskTier(port_, std::move(disk))) {}
 
 StoreStats KvStore::Stats() const {
   const auto tokens_per_second = [this](const RateMeter& rate) {
     const auto token_bytes = static_cast<double>(port_.token_bytes());
     return rate.measured() ? rate.BytesPerSecond(SteadyNow()) / token_bytes : 0;
   };
-  StoreStats stats = {.has_disk = has_disk_,
+  StoreStats stats = {.has_disk = disk_ != nullptr,
                       .pull_tokens_per_second = tokens_per_second(peers_.rate())};
   if (disk_ != nullptr) {
     stats.disk_on = disk_->cache().on();

@@ -25,8 +25,7 @@ struct StoreStats {
 // must be drained before this is destroyed, and must outlive it.
 class KvStore {
  public:
-  // With an empty `disk.root` there is no disk tier. If that cannot be opened, it warns and goes
-  // on.
+  // With an empty `disk.root` there is no disk tier.
   KvStore(Engine& engine, KvPort::Model model, DiskOptions disk);
   ~KvStore() { peers_.Stop(); }
 
@@ -38,7 +37,6 @@ class KvStore {
 
  private:
   const KvPort port_;
-  const bool has_disk_;
   const std::unique_ptr<DiskTier> disk_;
   Peers peers_{port_};
   Fetcher fetcher_{port_, disk_.get(), peers_};

@@ -94,4 +94,11 @@ absl::StatusOr<SegmentHead> ReadSegment(const std::string& path, const SegmentKi
   return head;
 }
 
+bool IsNewerSegment(const std::string& path) {
+  const absl::StatusOr<InputFile> file = InputFile::Open(path);
+  Header header = {};
+  return file.ok() && file->Read(0, sizeof(header.magic) + sizeof(header.version), &header).ok() &&
+         header.magic == kSegmentMagic && header.version > kSegmentVersion;
+}
+
 }  // namespace pando

@@ -42,6 +42,9 @@ absl::Status WriteSegment(const std::string& path, const SegmentKind& kind, cons
 absl::StatusOr<SegmentHead> ReadSegment(const std::string& path, const SegmentKind& kind,
                                         std::string* kv = nullptr);
 
+// Whether a later release wrote it. Every version starts with the same magic and then its number.
+bool IsNewerSegment(const std::string& path);
+
 }  // namespace pando
 
 #endif  // PANDO_WORKER_STORE_SEGMENT_FILE_H_

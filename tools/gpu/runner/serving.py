@@ -65,6 +65,7 @@ def hang_a_rank(host: Host, figures: Figures, variables: dict[str, str]) -> None
     """The watchdog must turn it into an error, and end the group."""
     deadline = 3 if host.rehearsal else 20  # Joining the group has to fit in it too.
     flags = [*dimensions.small_llama(host), "--kv-tokens", 1024, "--tp", 2]
+    flags += ["--hang-seconds", 600]  # Or the rank's silence would end the group first.
     with serve(host, flags, variables | {"PANDO_TEST_RANK_DEADLINE": f"{deadline}s"}) as cluster:
         cluster.complete("a", max_tokens=4)
         [rank] = children_of(cluster.worker.pid)
