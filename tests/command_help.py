@@ -19,3 +19,9 @@ def arguments(command):
     assert result.returncode == 0, result.stderr
     found = re.findall(r"^(?:  (\w+)| .{10}(--[\w-]+))(?: (\S+))?", result.stdout, re.M)
     return {name or flag: kind.split("|") if "|" in kind else [] for name, flag, kind in found}
+
+
+@functools.cache
+def defaults(command):
+    """Maps each flag that shows a default to that."""
+    return dict(re.findall(r"^ +(--[\w-]+) \S+ \[(.*?)\]", pando(command, "--help").stdout, re.M))

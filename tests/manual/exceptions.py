@@ -2,7 +2,7 @@
 
 import re
 
-# A page, a pattern for a command or a Python block on it, and the test that runs that.
+# A page, a pattern for a command or a Python block on it, and the test that runs it or its like.
 RUN_ELSEWHERE = [
     ("docs/api.md", r"OpenAI\(|^grpcurl", "tests/router/test_api_manual.py"),
     ("docs/tools.md", r"OpenAI\(", "tests/router/test_api_manual.py"),

@@ -8,7 +8,7 @@ import pytest
 from harness import ROOT
 from manual import existence
 from manual.exceptions import FOREIGN_FLAGS
-from manual.pages import PAGES, anchors, code_spans, links
+from manual.pages import PAGES, anchors, code_spans, links, prose
 
 
 def target(page, link):
@@ -63,3 +63,19 @@ def test_variables_and_metrics():
     for page in PAGES:
         named = re.findall(r"\b(?:PANDO|pando_router|pando_worker)_\w+", (ROOT / page).read_text())
         assert {re.sub("_(bucket|count|sum)$", "", name) for name in named} - known == set(), page
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_defaults(page):
+    """A default is given as in "`--flag` (30)", or in a table whose second column is Default."""
+    text = prose(page)
+    stated = re.findall(r"`(--[\w-]+)`\s\(`?([\d.,]+\w*)`?\)", text)
+    for table in re.findall(r"^\| Flag \| Default \|.*?\n\n", text + "\n", re.M | re.S):
+        for flags, values in re.findall(r"^\| (`--.*?) \| ([\d`].*?) \|", table, re.M):
+            flags, values = re.findall(r"--[\w-]+", flags), values.replace("`", "").split(", ")
+            stated += zip(flags, values, strict=True) if len(flags) == len(values) else []
+    for flag, value in stated:
+        actual = {command_help.defaults(each).get(flag) for each in command_help.commands()}
+        # Under --help, a 0 can stand for a default that is chosen later.
+        if actual - {None, "0"} and " " not in value:
+            assert value.replace(",", "") in actual, flag
