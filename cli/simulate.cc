@@ -2,6 +2,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <fstream>
+#include <optional>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -13,6 +14,7 @@
 #include "base/status_macros.h"
 #include "cli/command.h"
 #include "cli/flags.h"
+#include "tools/sim/fault_tally.h"
 #include "tools/sim/report.h"
 #include "tools/sim/simulation.h"
 #include "tools/sim/workloads.h"
@@ -66,12 +68,30 @@ class Simulate final : public Command {
         {"--event-loss", &setup_.event_loss, "The share of reports that are lost", {}, 0, 0.5},
         {"--deaths", &setup_.deaths, "How often a random group dies", {}, 0, 1e6},
         {"--restart-seconds", &setup_.restart_seconds, "How long it stays dead", {}, 0, 1e9},
+        {"--faults",
+         &setup_.faults,
+         "Cause so many, of all kinds, and check every answer",
+         {},
+         0,
+         1e6},
+        {"--seeds", &seeds_, "With --faults: how many runs, from --seed on", {}, 1, 1e6},
         {"--seed", &seed_, "Decides all that is random"},
         {"--report", &report_path_, "Write an HTML page with plots to this file"},
         {"--json", &json_, "Print one JSON object"}};
   }
 
   absl::Status Run() override {
+    setup_.device = *std::ranges::find(sim::kDevices, preset_, &sim::Device::name);
+    if (policy_ == "round-robin") setup_.policy = router::Policy::kRoundRobin;
+    setup_.eviction = eviction_ == "reuse" ? Eviction::kReuse : Eviction::kLru;
+    setup_.pull_bytes_per_second = pull_gbps_ * 1e9 / 8;
+    setup_.seed = seed_;
+    return setup_.faults > 0 ? CheckUnderFaults() : Measure();
+  }
+
+ private:
+  absl::Status Measure() {
+    if (seeds_ > 1) return UsageError("--seeds needs --faults");
     ASSIGN_OR_RETURN(const std::vector<int> sizes, FleetSizes());
     ASSIGN_OR_RETURN(const sim::Trace trace, Load());
     std::ofstream page;
@@ -79,12 +99,6 @@ class Simulate final : public Command {
       page.open(report_path_);
       if (!page) return CannotWriteReport();
     }
-    setup_.device = *std::ranges::find(sim::kDevices, preset_, &sim::Device::name);
-    if (policy_ == "round-robin") setup_.policy = router::Policy::kRoundRobin;
-    setup_.eviction = eviction_ == "reuse" ? Eviction::kReuse : Eviction::kLru;
-    setup_.pull_bytes_per_second = pull_gbps_ * 1e9 / 8;
-    setup_.seed = seed_;
-
     const sim::Report report = RunAll(trace, sizes);
     absl::PrintF("%s", json_ ? ToJson(report) : ToText(report, setup_));
     if (page.is_open() && !(page << ToHtml(report, setup_, trace)).flush()) {
@@ -93,7 +107,25 @@ class Simulate final : public Command {
     return absl::OkStatus();
   }
 
- private:
+  absl::Status CheckUnderFaults() {
+    if (!report_path_.empty() || !compared_.empty() || setup_.warm_up_seconds > 0) {
+      return UsageError("--faults cannot go with --report, --compare-workers or --warm-up");
+    }
+    sim::FaultTally tally;
+    std::optional<ProgressBar> bar;
+    for (int run = 0; run < seeds_; ++run, ++setup_.seed) {
+      ASSIGN_OR_RETURN(const sim::Trace trace, Load());
+      if (!bar) bar.emplace("simulating seeds", seeds_, WithCommas);
+      tally.Add(setup_.seed, sim::Simulate(setup_, trace, [](int64_t) {}));
+      bar->Set(run + 1);
+    }
+    bar.reset();
+    const sim::Report report{.settings = Settings(),
+                             .summary = {.groups = setup_.groups, .figures = tally.figures()}};
+    absl::PrintF("%s", json_ ? ToJson(report) : ToText(report, setup_));
+    return tally.status();
+  }
+
   absl::StatusOr<std::vector<int>> FleetSizes() const {
     std::vector<int> sizes = {setup_.groups};
     for (const std::string_view word : absl::StrSplit(compared_, ',', absl::SkipEmpty())) {
@@ -112,7 +144,7 @@ class Simulate final : public Command {
       return UsageError("give one of --trace and --workload");
     sim::Trace trace;
     if (trace_.empty()) {
-      trace = sim::GenerateWorkload(workload_, requests_, seed_);
+      trace = sim::GenerateWorkload(workload_, requests_, setup_.seed);
     } else {
       ASSIGN_OR_RETURN(trace, sim::ReadTrace(trace_, block_tokens_));
     }
@@ -125,13 +157,18 @@ class Simulate final : public Command {
     return trace;
   }
 
-  sim::Report RunAll(const sim::Trace& trace, const std::vector<int>& sizes) {
-    sim::Report report;
+  std::vector<std::pair<std::string, std::string>> Settings() {
+    std::vector<std::pair<std::string, std::string>> settings;
     for (const Flag& flag : Flags()) {
       const std::string value = absl::StrJoin(FlagValues(flag), ",");
       if (value.empty() || flag.name == "--json" || flag.name == "--report") continue;
-      report.settings.emplace_back(flag.name, value);
+      settings.emplace_back(flag.name, value);
     }
+    return settings;
+  }
+
+  sim::Report RunAll(const sim::Trace& trace, const std::vector<int>& sizes) {
+    sim::Report report{.settings = Settings()};
     const int64_t requests = std::ssize(trace.requests);
     ProgressBar bar("simulating requests", requests * std::ssize(sizes), WithCommas);
     for (int run = 0; run < std::ssize(sizes); ++run) {
@@ -161,6 +198,7 @@ class Simulate final : public Command {
   std::string eviction_ = "reuse";
   double pull_gbps_ = setup_.pull_bytes_per_second * 8 / 1e9;
   int64_t seed_ = 1;
+  int seeds_ = 1;
   std::string report_path_;
   bool json_ = false;
 };

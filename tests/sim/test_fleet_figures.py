@@ -85,7 +85,7 @@ def test_routers_forget_a_restarted_groups_tree():
     calm = simulate(*CHAT)
     rough = simulate(*CHAT, "--deaths", 6, "--restart-seconds", 1)
     assert rough["answered"] + rough["failed"] == 1500
-    assert 0 < rough["failed"] < 100
+    assert rough["failed"] < 10  # Only those under which two groups died.
     assert rough["hit_rate"] < 0.95 * calm["hit_rate"]
     assert rough["predicted_hit_rate"] == pytest.approx(rough["hit_rate"], rel=0.02)
 

@@ -54,6 +54,8 @@ def test_bad_line_is_named_by_number(tmp_path, bad, message):
         (["--workload", "chat", "--speed", 0], 2, "--speed"),
         (["--workload", "chat", "--warm-up", 1e9], 2, "leaves no request"),
         (["--workload", "chat", "--compare-workers", "4,x"], 2, "--compare-workers"),
+        (["--workload", "chat", "--seeds", 2], 2, "--seeds needs --faults"),
+        (["--workload", "chat", "--faults", 2, "--warm-up", 1], 2, "--faults cannot go with"),
         (["--workload", "chat", "--copies", 100_000], 1, "too many"),
         (["--workload", "chat", "--report", "/dev/null/x"], 1, "cannot write /dev/null/x"),
     ],

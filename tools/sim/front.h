@@ -2,71 +2,94 @@
 #define PANDO_TOOLS_SIM_FRONT_H_
 
 #include <cstdint>
-#include <deque>
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
-#include "absl/container/node_hash_map.h"
-#include "router/policy/balancer.h"
+#include "router/policy/failover.h"
 #include "router/policy/fair_queue.h"
-#include "tools/sim/group.h"
-#include "tools/sim/outcome.h"
-#include "tools/sim/random.h"
-#include "tools/sim/setup.h"
-#include "tools/sim/timeline.h"
-#include "tools/sim/trace.h"
+#include "tools/sim/links.h"
+#include "tools/sim/process.h"
+#include "tools/sim/world.h"
 
 namespace pando::sim {
 
-// All that the parts of one simulation share.
-struct World {
-  const Setup& setup;
-  const Trace& trace;
-  Random random;
-  Timeline timeline;
-  Outcome outcome;
-  std::deque<Group> groups;
-};
-
-// A router: the real balancer and queue, at the far end of a network from each group.
+// A router and its clients. The balancer, the queue and the decisions of failover are the real
+// ones.
 class Front {
  public:
   // `on_end` runs whenever a request has ended, in any way.
   Front(World& world, std::function<void()> on_end);
 
-  // Starts to follow a group, from a snapshot.
-  void Watch(int group);
-  // The group has just sent a report, or has died if it is null.
-  void Carry(int group, const std::shared_ptr<const GroupReport>& report);
+  Process& process() { return process_; }
+  Links& links() { return links_; }
 
-  // `request` is an index into the trace.
+  // `request` is an index into the trace. The router must be alive.
   void Arrive(int request);
 
-  const router::Balancer& balancer() const { return balancer_; }
+  // Faults. It starts again after `seconds`.
+  void Kill(double seconds);
+  // These two befall a random request, and return false if none is open.
+  bool Cancel();
+  bool StopReading(double seconds);
 
  private:
+  // A group that was lost while it had a request, as it truly was.
+  struct Loss {
+    int group = 0;
+    uint64_t epoch = 0;
+    double seconds = 0;
+    bool died = false;
+  };
   struct Flight {
+    explicit Flight(router::RetryBudget& budget)
+        : failover(budget, toll, router::Failover::kDefaultPatience) {}
+
     std::shared_ptr<const router::HashedPrompt> prompt;
-    std::vector<router::GroupId> tried;
+    router::DeathToll toll{router::Failover::kDefaultPatience};
+    router::Failover failover;
+    std::vector<int32_t> answer;
+    bool paused = false;
+    std::vector<Loss> losses;
+
+    CallId call = 0;  // 0 between calls, when the rest means nothing.
     router::Route route;
+    int group = 0;
+    uint64_t epoch = 0;
   };
 
-  void Receive(router::GroupId session, const GroupReport& report);
+  void Start();
+  // Places or queues a request, unless it has ended.
+  void Offer(int request, bool behind_others);
   void PlaceWaiting();
-  // Returns false if the request must wait.
+  // Returns false if the request must wait in the queue.
   bool Place(int request);
-  void Send(int request);
+  void Send(int request, router::Route route);
+  bool IsOnCall(int request, CallId call) const;
+  void Receive(int request, int cached_tokens, const std::vector<int32_t>& tokens);
   void Settle(int request, const absl::Status& status);
+  void Lose(int group, const router::Suspect& suspect);
+  void Retry(int request, router::Ending ending, const router::Suspect& suspect);
+  void SetPaused(int request, bool paused);
+  // Ends the request's call, if it has one.
+  void HangUp(Flight& flight);
+  // Why failover has given up, by what truly happened.
+  RequestOutcome::End Excuse(const Flight& flight) const;
   void End(int request, RequestOutcome::End end);
+  // The same, wherever the request is.
+  void Drop(int request, RequestOutcome::End end);
+  int AnyOpen();
 
   World& world_;
   const std::function<void()> on_end_;
-  router::Balancer balancer_;
+  Process process_;
+  uint64_t starts_ = 0;
+  Links links_;
+  std::optional<router::RetryBudget> budget_;
   router::FairQueue waiting_;
-  absl::node_hash_map<int, Flight> flights_;
-  std::vector<int> groups_by_session_;
-  std::vector<router::GroupId> sessions_;  // By group. 0 while it is not followed.
+  std::map<int, Flight> flights_;
 };
 
 }  // namespace pando::sim

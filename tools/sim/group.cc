@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <list>
+#include <map>
+#include <numeric>
+#include <optional>
 #include <utility>
 
+#include "tools/sim/model.h"
 #include "worker/service/step_meter.h"
 
 namespace pando::sim {
@@ -14,6 +17,10 @@ namespace {
 constexpr int kStepTokens = 8192;
 constexpr int kStepSequences = 512;
 constexpr int64_t kStagingBytes = 512 << 20;
+
+// After which a frozen rank ends its group. A worker is more patient.
+constexpr double kHangSeconds = 10;
+constexpr size_t kTokensPerMessage = 4;
 constexpr double kWeightOfNewPull = 0.25;
 
 SchedulerOptions OptionsFor(const Setup& setup) {
@@ -26,7 +33,7 @@ SchedulerOptions OptionsFor(const Setup& setup) {
                  .max_context = setup.kv_tokens},
       .model_fingerprint = kFingerprint,
       .eviction = setup.eviction,
-      .plans_are_run = false};
+      .plans_are_run = setup.faults > 0};
 }
 
 std::vector<router::CacheUpdate::Event> InRuns(const std::vector<BlockEvent>& events) {
@@ -48,30 +55,41 @@ struct Group::Call final : RequestListener {
 
   void OnStart(const CacheOutcome& cache) override { cached_tokens = cache.cached_tokens; }
   void OnPromptToken(const SampleResult&) override {}
-  bool OnToken(int choice, const SampleResult&) override {
-    OnChoiceEnd(choice);
+  bool OnToken(int, const SampleResult& sample) override {
+    unsent.push_back(sample.token);
+    if (!began || unsent.size() == kTokensPerMessage) SendOutput();
     return true;
   }
   void OnChoiceEnd(int) override {
-    if (!std::exchange(began, true)) order.on_first_token(cached_tokens);
+    if (!began || !unsent.empty()) SendOutput();
   }
   void OnEnd(const absl::Status& status) override {
     ended = true;
     order.on_end(status);
   }
+  void SendOutput() {
+    began = true;
+    order.on_output(cached_tokens, std::exchange(unsent, {}));
+  }
 
   Order order;
+  RequestId id = 0;  // None while it pulls.
+  std::vector<int32_t> unsent;
   int cached_tokens = 0;
   bool began = false;
+  bool cancelled = false;
   bool ended = false;
 };
 
 // From a start to a death.
 struct Group::Life {
-  explicit Life(const Setup& setup) : scheduler(OptionsFor(setup)) {}
+  explicit Life(const SchedulerOptions& options) : scheduler(options) {
+    if (options.plans_are_run) model.emplace(options.limits);
+  }
 
-  std::list<Call> calls;
+  std::map<CallId, Call> calls;
   Scheduler scheduler;
+  std::optional<Model> model;
   StepMeter meter;
   bool stepping = false;
   double step_seconds = 0;
@@ -83,41 +101,85 @@ struct Group::Life {
   std::pair<int, int64_t> reported_load;
   double pull_tokens_per_second = 0;
   double link_busy_until = 0;  // It pulls one prefix at a time.
+
+  double stalled_until = 0;
+  double pulls_fail_until = 0;
 };
 
-Group::Group(const Setup& setup, Timeline& timeline, FleetCounts& counts, Listener listener)
-    : setup_(setup), timeline_(timeline), counts_(counts), listener_(std::move(listener)) {}
+Group::Group(const Setup& setup, Timeline& timeline, FleetCounts& counts, uint64_t epoch,
+             Listener listener)
+    : setup_(setup),
+      timeline_(timeline),
+      counts_(counts),
+      listener_(std::move(listener)),
+      process_(timeline) {
+  Start(epoch | 1);
+}
 
 Group::~Group() = default;
 
 void Group::Start(uint64_t epoch) {
-  life_ = std::make_unique<Life>(setup_);
-  epoch_ = epoch;
+  life_ = std::make_unique<Life>(OptionsFor(setup_));
+  process_.Start(epoch);
 }
 
-void Group::Kill() {
-  epoch_ = 0;  // First, so that what it was pulling or stepping comes to nothing.
+void Group::Kill(double seconds) {
+  if (setup_.faults > 0 && !scheduler().CheckInvariants().ok()) ++counts_.broken_invariants;
+  timeline_.After(seconds, [this, next = process_.epoch() + 2] { Start(next); });
+  process_.Kill();  // First, so that what it was pulling or stepping comes to nothing.
   life_->scheduler.StopMoves();
-  for (Call& call : life_->calls) {
-    if (!call.ended) call.OnEnd(absl::UnavailableError("the group has died"));
-  }
   life_.reset();
   listener_(nullptr);
 }
 
-template <typename Action>
-void Group::After(uint64_t epoch, double seconds, Action action) {
-  timeline_.After(seconds, [this, epoch, action] {
-    if (epoch_ == epoch) std::invoke(action, this);
-  });
+void Group::Fail(double seconds) {
+  for (auto& [id, call] : life_->calls) {
+    if (!call.ended) call.OnEnd(absl::UnavailableError("the group has failed"));
+  }
+  Kill(seconds);
 }
 
-void Group::Run(Order order) {
-  if (!alive()) return order.on_end(absl::UnavailableError("the group is dead"));
-  life_->calls.remove_if([](const Call& call) { return call.ended; });
-  Call& call = life_->calls.emplace_back(std::move(order));
-  if (call.order.pull_from != nullptr && call.order.pull_from->alive()) return Pull(call);
+void Group::FreezeRank(double seconds) {
+  life_->stalled_until = std::max(life_->stalled_until, timeline_.seconds() + seconds);
+  if (seconds < kHangSeconds) return;
+  process_.After(kHangSeconds, [=, this] { Fail(seconds - kHangSeconds); });
+}
+
+void Group::FailPulls(double seconds) { life_->pulls_fail_until = timeline_.seconds() + seconds; }
+
+const Scheduler& Group::scheduler() const { return life_->scheduler; }
+
+void Group::Run(CallId id, Order order) {
+  std::erase_if(life_->calls, [](const auto& entry) { return entry.second.ended; });
+  Call& call = life_->calls.try_emplace(id, std::move(order)).first->second;
+  if (call.order.pull_from != nullptr && call.order.pull_from->process_.runs()) return Pull(call);
   Submit(call);
+}
+
+void Group::Cancel(CallId id) {
+  const auto call = life_->calls.find(id);
+  if (call == life_->calls.end()) return;
+  call->second.cancelled = true;
+  Steer(call->second);
+}
+
+void Group::SetPaused(CallId id, bool paused) {
+  const auto call = life_->calls.find(id);
+  if (call == life_->calls.end()) return;
+  call->second.order.paused = paused;
+  Steer(call->second);
+}
+
+void Group::Steer(Call& call) {
+  if (call.cancelled) {
+    life_->scheduler.Abort(call.id, absl::CancelledError());
+  } else if (call.order.paused) {
+    life_->scheduler.Pause(call.id);
+  } else {
+    life_->scheduler.Resume(call.id);
+  }
+  Publish();
+  Wake();
 }
 
 // The source exports, the network carries, and this group imports. The first two overlap.
@@ -126,34 +188,39 @@ void Group::Pull(Call& call) {
   const FoundPrefix found = life_->scheduler.Find("", wanted);
   const int from = std::max(found.device, found.host);
   if (from == std::ssize(wanted)) return Submit(call);
-  const auto move = [=](int end, std::function<void(int)> done) {
-    return KvMove{.tokens = {wanted.begin(), wanted.begin() + end},
-                  .from = from,
-                  .copy = [](int, std::span<const int32_t>) {},
-                  .done = std::move(done)};
-  };
+  Group& source = *call.order.pull_from;
   const double start = timeline_.seconds();
-  const uint64_t epoch = epoch_;
+  const uint64_t epoch = process_.epoch();
+  const auto carried = std::make_shared<std::vector<uint64_t>>();
+  const auto read = [&model = source.life_->model, carried](int, std::span<const int32_t> slots) {
+    if (!model) return;
+    for (const int32_t slot : slots) carried->push_back(model->host_kv[slot]);
+  };
+  const auto write = [&model = life_->model, carried, from](int first,
+                                                            std::span<const int32_t> slots) {
+    if (!model) return;
+    for (const int32_t slot : slots) model->host_kv[slot] = carried->at(first++ - from);
+  };
 
   const auto imported = [=, this, &call](int end) {
-    After(epoch, 0, [=, this, &call](Group*) {
+    process_.After(0, [=, this, &call] {
       if (end > from) NotePull(end - from, timeline_.seconds() - start);
       Submit(call);
     });
   };
   const auto exported = [=, this](int end) {
-    if (epoch_ != epoch) return;
+    if (process_.epoch() != epoch) return;
+    if (timeline_.seconds() < life_->pulls_fail_until) end = std::midpoint(from, end);
     const double bytes = static_cast<double>((end - from) * setup_.device.kv_bytes_per_token);
     double& arrival = life_->link_busy_until;
     arrival = std::max(std::max(arrival, start) + bytes / setup_.pull_bytes_per_second,
                        timeline_.seconds());
-    After(epoch, arrival - timeline_.seconds() + 2 * kLatencySeconds, [=, this](Group*) {
-      life_->scheduler.Import(move(end, imported));
+    process_.After(arrival - timeline_.seconds() + 2 * kLatencySeconds, [=, this] {
+      life_->scheduler.Import({"", {wanted.begin(), wanted.begin() + end}, from, write, imported});
       Wake();
     });
   };
-  Group& source = *call.order.pull_from;
-  source.life_->scheduler.Export(move(call.order.pull_tokens, exported));
+  source.life_->scheduler.Export({"", {wanted.begin(), wanted.end()}, from, read, exported});
   source.Wake();
 }
 
@@ -166,14 +233,17 @@ void Group::NotePull(int tokens, double seconds) {
 void Group::Submit(Call& call) {
   RequestSpec spec{.prompt = call.order.prompt->tokens, .max_tokens = call.order.output_tokens};
   spec.recurrence = call.order.recurrence;
+  spec.interrupted = call.order.interrupted;
+  spec.seed = call.order.seed;
+  spec.earlier_outputs.push_back({.tokens = std::move(call.order.earlier_output)});
   const absl::StatusOr<RequestId> id = life_->scheduler.Submit(std::move(spec), call);
   if (!id.ok()) return call.OnEnd(id.status());
-  Publish();
-  Wake();
+  call.id = *id;
+  Steer(call);
 }
 
 void Group::Wake() {
-  if (!std::exchange(life_->stepping, true)) After(epoch_, 0, &Group::StartStep);
+  if (!std::exchange(life_->stepping, true)) process_.After(0, [this] { StartStep(); });
 }
 
 void Group::StartStep() {
@@ -185,13 +255,17 @@ void Group::StartStep() {
   life.stepping = plan != nullptr;
   if (plan == nullptr) return;
   life.result.samples.resize(plan->sample.samples.size());
+  if (life.model) life.model->Run(*plan, life.result);
   life.step_seconds = setup_.device.StepSeconds(*plan);
   life.step_has_rows = plan->forward.rows() > 0;
-  After(epoch_, life.step_seconds, &Group::FinishStep);
+  process_.After(life.step_seconds, [this] { FinishStep(); });
 }
 
 void Group::FinishStep() {
   Life& life = *life_;
+  if (timeline_.seconds() < life.stalled_until) {
+    return process_.At(life.stalled_until, [this] { FinishStep(); });
+  }
   const int prefill_rows = life.scheduler.Finish(life.result, timeline_.now());
   if (life.step_has_rows) {
     life.meter.AddStep(absl::Seconds(life.step_seconds), prefill_rows,
@@ -201,7 +275,7 @@ void Group::FinishStep() {
 }
 
 void Group::Heartbeat() {
-  if (!alive() || timeline_.seconds() - life_->reported_at < 1) return;
+  if (!process_.runs() || timeline_.seconds() - life_->reported_at < 1) return;
   // An idle scheduler learns the time only so.
   if (!life_->stepping) StartStep();
   Publish(/*even_if_unchanged=*/true);
@@ -217,14 +291,15 @@ void Group::Publish(bool even_if_unchanged) {
   }
   life.reported_at = timeline_.seconds();
   listener_(std::make_shared<GroupReport>(
-      GroupReport{{epoch_, ++life.sequence, false, InRuns(events)}, Load(stats)}));
+      GroupReport{{process_.epoch(), ++life.sequence, false, InRuns(events)}, Load(stats)}));
 }
 
 std::shared_ptr<const GroupReport> Group::Snapshot() {
   Publish();
   const Scheduler& scheduler = life_->scheduler;
-  return std::make_shared<GroupReport>(GroupReport{
-      {epoch_, life_->sequence, true, InRuns(scheduler.Snapshot())}, Load(scheduler.Stats())});
+  return std::make_shared<GroupReport>(
+      GroupReport{{process_.epoch(), life_->sequence, true, InRuns(scheduler.Snapshot())},
+                  Load(scheduler.Stats())});
 }
 
 router::GroupLoad Group::Load(const SchedulerStats& stats) const {

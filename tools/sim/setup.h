@@ -29,6 +29,8 @@ struct Setup {
   double event_loss = 0;               // The chance that a report never arrives.
   int deaths = 0;                      // Spread evenly over the requests, each of a random group.
   double restart_seconds = 60;
+  // Of every kind, spread evenly over the requests. With any, answers are computed and checked.
+  int faults = 0;
   uint64_t seed = 1;
 };
 

@@ -10,8 +10,8 @@
 
 namespace pando::sim {
 
-// Runs every request of the trace to its end. The same arguments give the same outcome.
-// `on_progress` hears how many requests have ended.
+// Runs every request of the trace to its end, unless it hangs. The same arguments give the same
+// outcome. `on_progress` hears how many requests have ended.
 Outcome Simulate(const Setup& setup, const Trace& trace,
                  const std::function<void(int64_t)>& on_progress);
 

@@ -19,12 +19,16 @@ class Timeline {
   absl::Time now() const { return absl::UnixEpoch() + absl::Seconds(seconds_); }
 
   void After(double delay_seconds, std::function<void()> action) {
+    At(seconds_ + delay_seconds, std::move(action));
+  }
+
+  void At(double seconds, std::function<void()> action) {
     if (unused_.empty()) {
       unused_.push_back(actions_.size());
       actions_.emplace_back();
     }
     actions_[unused_.back()] = std::move(action);
-    due_.push_back({seconds_ + std::max(0.0, delay_seconds), added_++, unused_.back()});
+    due_.push_back({std::max(seconds_, seconds), added_++, unused_.back()});
     unused_.pop_back();
     std::ranges::push_heap(due_, std::greater());
   }

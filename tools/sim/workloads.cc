@@ -97,15 +97,31 @@ void WriteDocuments(Writer& out) {
   }
 }
 
+// Cheap to simulate, and dense enough that a fault finds requests in every state.
+void WriteBursts(Writer& out) {
+  std::vector<Blocks> prefixes(8);
+  for (Blocks& prefix : prefixes) prefix = out.Extend({}, 300);
+  for (double seconds = 0; out.wants_more(); seconds += out.random.Exponential(4)) {
+    const double answer = out.random.Below(40) == 0 ? 100 : 5;
+    for (int left = 1 + out.random.Below(100); left > 0; --left) {
+      seconds += out.random.Exponential(0.004);
+      const int kind = out.random.Below(6 * static_cast<int>(prefixes.size()));
+      out.Add(seconds, out.Extend(kind < std::ssize(prefixes) ? prefixes[kind] : Blocks(), 50),
+              out.random.Exponential(answer));
+    }
+  }
+}
+
 struct Workload {
   std::string_view name;
   void (*write)(Writer&);
 };
 
-constexpr std::array<Workload, 4> kWorkloads = {{{"system-prompt", WriteSystemPrompt},
+constexpr std::array<Workload, 5> kWorkloads = {{{"system-prompt", WriteSystemPrompt},
                                                  {"tenants", WriteTenants},
                                                  {"chat", WriteChat},
-                                                 {"documents", WriteDocuments}}};
+                                                 {"documents", WriteDocuments},
+                                                 {"bursts", WriteBursts}}};
 
 }  // namespace
 
