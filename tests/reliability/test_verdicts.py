@@ -83,6 +83,14 @@ def test_a_router_is_excused_only_while_dead_or_cut_off(victim, effect, began, e
     assert verdict({}, Strike("", victim, effect, began, ended), error="503: gone") is expected
 
 
+def test_a_stopping_router_may_refuse_a_request_but_not_drop_one():
+    stop = Strike("stop_router", "router-0", Effect.ROUTER_STOPPED, 12, 22)
+    refusal = "503: the router is shutting down"
+    assert verdict({}, stop, error=refusal) is Verdict.NOT_ADMITTED
+    assert verdict({"0.text": list("a")}, stop, error=refusal) is Verdict.FAILED
+    assert verdict({}, stop, error="no connection: reset") is Verdict.FAILED
+
+
 def test_a_seed_decides_the_plan_and_a_short_one_has_every_kind():
     first, again, other = (plan(seed, len(KINDS), 100, list(KINDS)) for seed in (1, 1, 2))
     assert first == again != other

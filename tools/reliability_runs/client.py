@@ -11,7 +11,9 @@ from typing import Any
 import grpc
 
 from tools.reliability_runs import http_call, messages
-from tools.reliability_runs.server import Server
+from tools.reliability_runs.server import PATIENCE_SECONDS, Server
+
+_SERVING = b"\x08\x01"  # A HealthCheckResponse.
 
 Json = dict[str, Any]
 # Sequences that only grow as an answer arrives, such as "0.text" and "1.logprobs". How it was cut
@@ -88,9 +90,13 @@ def _read_proto(attempt: Attempt, message: Any) -> None:
         attempt.add("all", scores=_serialized(message.scores))
     elif attempt.request.route == "Inference/RunProgram":
         variable = message.variable
-        attempt.add(variable.node, text=variable.text, logprobs=_serialized(variable.logprobs))
         if variable.HasField("failure"):
             attempt.error = attempt.error or f"in a variable: {variable.failure.message}"
+        elif message.HasField("variable"):
+            usage = (variable.usage.prompt_tokens, variable.usage.completion_tokens)
+            scores = _serialized(variable.logprobs)
+            attempt.add(variable.node, text=variable.text, logprobs=scores, usage=usage)
+        return  # The total has calls that only warm the cache, and those may fail unseen.
     else:
         attempt.add("prompt", logprobs=_serialized(message.prompt_logprobs))
         for choice in message.choices:
@@ -102,7 +108,7 @@ def _read_proto(attempt: Attempt, message: Any) -> None:
                 stop_string=choice.stop_string,
                 finish=[choice.finish_reason] if choice.finish_reason else [],
             )
-    if message.HasField("usage") and not attempt.error:
+    if message.HasField("usage"):
         attempt.add("all", usage=(message.usage.prompt_tokens, message.usage.completion_tokens))
 
 
@@ -127,6 +133,14 @@ class Client:
         finally:
             attempt.ended = time.monotonic()
         return attempt
+
+    async def is_serving(self) -> bool:
+        """By gRPC's health check."""
+        check = self.channel.unary_unary("/grpc.health.v1.Health/Check")
+        try:
+            return bool(await check(b"", timeout=PATIENCE_SECONDS) == _SERVING)
+        except grpc.aio.AioRpcError:
+            return False
 
     async def _send_http(self, attempt: Attempt) -> None:
         route, body = attempt.request.route, attempt.request.body

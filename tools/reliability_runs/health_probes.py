@@ -6,13 +6,9 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
-import grpc
-
 from tools.comparisons.report import Report
 from tools.reliability_runs.client import Client
-from tools.reliability_runs.server import PATIENCE_SECONDS, Server
-
-_SERVING = b"\x08\x01"  # A HealthCheckResponse.
+from tools.reliability_runs.server import Server
 
 
 def percentile(values: Sequence[float], percent: int) -> float:
@@ -24,11 +20,9 @@ async def _over_http(server: Server) -> bool:
 
 
 async def _over_grpc(server: Server) -> bool:
-    async with Client(server).channel as channel:
-        with contextlib.suppress(grpc.aio.AioRpcError):
-            check = channel.unary_unary("/grpc.health.v1.Health/Check")
-            return bool(await check(b"", timeout=PATIENCE_SECONDS) == _SERVING)
-    return False
+    client = Client(server)
+    async with client.channel:
+        return await client.is_serving()
 
 
 class HealthProbes:

@@ -157,15 +157,12 @@ async def kill_router(blow: Blow) -> None:
 
 
 async def stop_router(blow: Blow) -> None:
-    """SIGTERM comes once the router has admitted all that it was sent, so nothing may fail."""
+    """As a load balancer would, the clients send it nothing more from just before its SIGTERM."""
     blow.router.takes_requests = False
-    name = blow.router.server.name
-    async for _ in polls(f"{name} to admit its requests"):
-        admitted = await blow.router.server.metric("pando_router_requests_in_flight")
-        if admitted >= sum(sent.router == name for sent in blow.load.in_flight.values()):
-            break
+    # A round trip on each port, behind the requests that are on their way.
+    await blow.router.client.is_serving()
     await blow.cluster.collect_counts(blow.router)
-    blow.record_on_router()
+    blow.record_on_router(Effect.ROUTER_STOPPED)
     blow.router.server.process.terminate()
     if status := await blow.replace_router():
         raise BrokenPromise(f"it exited with {status} after SIGTERM")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from tools.reliability_runs.client import Answer, Attempt
 
+_ADDRESS = re.compile(r"[\w.]+:\d+")
 _TWO_DEATHS = re.compile(r"two groups died .*\((\S+) and (\S+)\)")
 
 
@@ -26,6 +27,7 @@ class Effect(enum.Enum):
     NONE = enum.auto()
     GROUP_DIED = enum.auto()
     ROUTER_DIED = enum.auto()
+    ROUTER_STOPPED = enum.auto()
     ROUTER_ISOLATED = enum.auto()
 
 
@@ -45,6 +47,7 @@ class Verdict(enum.Enum):
     RIGHT = "right"
     CANCELLED = "cancelled"
     LOST_WITH_ROUTER = "lost_with_their_router"
+    NOT_ADMITTED = "refused_by_a_stopping_router"
     NO_GROUP = "failed_with_no_group_in_reach"
     TWO_DEATHS = "failed_after_two_groups_died"
     WRONG = "wrong"
@@ -77,21 +80,25 @@ def judge(
     if is_whole:
         return Verdict.RIGHT, ""
     if attempt.error:
-        return _judge_failure(sent, strikes, groups), attempt.error
+        evidence = _ADDRESS.sub(lambda found: groups.get(found[0], found[0]), attempt.error)
+        return _judge_failure(sent, evidence, strikes), evidence
     return (Verdict.CANCELLED, "") if sent.is_cancelled else (Verdict.HUNG, "it never ended")
 
 
-def _judge_failure(sent: Sent, strikes: Sequence[Strike], groups: Mapping[str, str]) -> Verdict:
+def _judge_failure(sent: Sent, error: str, strikes: Sequence[Strike]) -> Verdict:
     attempt = sent.attempt
     meanwhile = [s for s in strikes if s.began <= attempt.ended and attempt.started <= s.ended]
-    if named := _TWO_DEATHS.search(attempt.error):
+    if named := _TWO_DEATHS.search(error):
         deaths = [strike.victim for strike in meanwhile if strike.effect is Effect.GROUP_DIED]
-        blamed = [groups.get(address) for address in named.groups()]
-        is_true = all(blamed.count(group) <= deaths.count(group or "") for group in blamed)
+        blamed = named.groups()
+        is_true = all(blamed.count(group) <= deaths.count(group) for group in blamed)
         return Verdict.TWO_DEATHS if is_true else Verdict.FAILED
     effects = {strike.effect: strike for strike in meanwhile if strike.victim == sent.router}
     if Effect.ROUTER_DIED in effects:
         return Verdict.LOST_WITH_ROUTER
+    is_refusal = "the router is shutting down" in error and not attempt.answer
+    if Effect.ROUTER_STOPPED in effects and is_refusal:
+        return Verdict.NOT_ADMITTED
     if (isolation := effects.get(Effect.ROUTER_ISOLATED)) and attempt.ended <= isolation.ended:
         return Verdict.NO_GROUP
     # At all other times, the schedule leaves each router a group that nothing has struck.

@@ -22,7 +22,7 @@ _MOST_OPEN = 16
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seconds", type=positive, default=1800, help="the first third warms up")
-    parser.add_argument("--rate", type=positive, default=20, help="requests a second")
+    parser.add_argument("--rate", type=positive, default=30, help="requests a second")
     parser.add_argument("--seed", type=int, default=1, help="decides the requests")
 
 

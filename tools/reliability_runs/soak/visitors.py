@@ -32,10 +32,11 @@ class Visitors:
 
     async def visit(self) -> None:
         shares = {
-            self._ask: 55,
+            self._ask: 50,
             self._ask_on_new_channel: 5,
             self._leave_early: 10,
             self._use_another_route: 15,
+            self._tokenize_a_document: 5,
             self._ask_badly: 7,
             self._hang_up: 4,
             self._read_page: 4,
@@ -78,10 +79,13 @@ class Visitors:
             "/v1/messages/count_tokens": {"model": "tiny", **turns},
             "/v1/responses": {"input": prompt, "max_output_tokens": 24, **stream},
             "/generate": {"text": prompt, "sampling_params": {"max_new_tokens": 24}, **stream},
-            "/tokenize": {"prompt": prompt},
             "/v1/cache/explain": {"prompt": prompt},
         }
         await self._post(*self._dice.choice(list(bodies.items())))
+
+    async def _tokenize_a_document(self) -> None:
+        """These fill the router's 64 MB of recent tokens within the warm-up."""
+        await self._post("/tokenize", {"prompt": self._dice.randbytes(5000).hex()})
 
     async def _ask_badly(self) -> None:
         word = self._mix.text(5, 30)
