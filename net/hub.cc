@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/status_macros.h"
 #include "net/checkpoint_errors.h"
+#include "net/checkpoint_files.h"
 #include "net/hub_cache.h"
 #include "net/hub_settings.h"
 #include "net/hub_snapshot.h"
@@ -55,6 +56,7 @@ absl::StatusOr<LocalModel> ResolveFolder(const ModelRequest& request) {
   if (!FileExists(folder / "config.json")) {
     return absl::NotFoundError("the folder has no config.json");
   }
+  RETURN_IF_ERROR(CheckWholeFiles(folder));
   if (request.parts == ModelParts::kWeights) {
     if (!HasFileEndingWith(folder, ".safetensors") &&
         !HasFileEndingWith(folder, ".safetensors.index.json")) {

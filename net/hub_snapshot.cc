@@ -13,21 +13,14 @@
 #include "base/progress.h"
 #include "base/status_macros.h"
 #include "net/checkpoint_errors.h"
+#include "net/checkpoint_files.h"
 #include "net/hub_cache.h"
 #include "net/hub_client.h"
 
 namespace pando {
 namespace {
 
-constexpr const char* kConfig = "config.json";
-constexpr const char* kTokenizer = "tokenizer.json";
 constexpr const char* kWeights = "model.safetensors";
-constexpr const char* kIndex = "model.safetensors.index.json";
-constexpr std::array kTextFiles = {"generation_config.json",  "tokenizer_config.json",
-                                   "special_tokens_map.json", "chat_template.jinja",
-                                   "chat_template.json",      kTokenizer};
-constexpr std::array kProcessorFiles = {"preprocessor_config.json", "processor_config.json",
-                                        "video_preprocessor_config.json"};
 
 absl::StatusOr<std::set<std::string>> ShardNames(const std::string& index_path) {
   ASSIGN_OR_RETURN(const Json index, ReadJsonObject(index_path));
@@ -113,6 +106,7 @@ class Snapshot {
       RETURN_IF_ERROR(cache_.MarkAbsent(commit_, name));
       return false;
     }
+    RETURN_IF_ERROR(CheckWholeFileSize(name, file->size));
     file->commit = commit_;
     wanted_.push_back(*std::move(file));
     return true;
@@ -145,7 +139,9 @@ class Snapshot {
     int64_t total = 0;
     int64_t missing = 0;
     for (const HubFile& file : wanted_) {
-      total += file.size;
+      if (__builtin_add_overflow(total, file.size, &total)) {
+        return absl::FailedPreconditionError("the hub gives sizes that no disk could hold");
+      }
       missing += cache_.MissingBytes(file);
     }
     RETURN_IF_ERROR(cache_.CheckRoom(missing));
@@ -192,6 +188,7 @@ absl::StatusOr<LocalModel> Update(const HubSettings& settings, const ModelReques
 absl::StatusOr<LocalModel> FetchSnapshot(const HubSettings& settings, const ModelRequest& request) {
   const HubCache cache(settings.cache, request.model);
   const Snapshot cached(cache, request, cache.CommitOf(request.revision));
+  RETURN_IF_ERROR(CheckWholeFiles(cached.Local().folder));
   const bool usable = cached.IsUsable();
   if (usable && (settings.offline || !cache.IsWritable() ||
                  (IsHex(request.revision, 40) && cached.IsComplete()))) {

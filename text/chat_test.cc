@@ -134,6 +134,12 @@ TEST(Chat, TemplateThatDoesNotParseFailsOnlyChats) {
   EXPECT_TRUE(absl::StrContains(status.message(), "line 3: the tag 'include' is not supported"));
 }
 
+TEST(Chat, SearchingALongTextIsLinear) {
+  const std::string source =
+      "{% set a = 'a' * 1000 * 4000 %}{{ raise_exception(a + 'b' in a + a) }}";
+  EXPECT_EQ(Render(source, {{"user", ""}}).status().message(), "chat template: False");
+}
+
 TEST(Chat, RunawayTemplatesAreStopped) {
   const auto looped = [](std::string_view start, std::string_view step) {
     return absl::StrCat("{% set n = namespace(v=", start, ") %}{% for i in range(999) %}",
@@ -149,6 +155,11 @@ TEST(Chat, RunawayTemplatesAreStopped) {
       {looped("1", "[n.v, n.v]"), "64 MiB"},
       {looped("1", "[n.v]"), "too deeply"},
       {looped("1", "n"), "can be stored"},
+      {"{{ (['a' * 99] * 99999) | sum(start='') }}", "2 GiB"},
+      {"{{ (['a' * 9999 + 'b'] * 999) | select('in', ['a' * 10000] * 999) }}", "2 GiB"},
+      {"{{ ('a' * 10 ** 6).strip('b' * 10 ** 6 + 'a') }}", "2 GiB"},
+      {"{{ (['a'] * 99999) | map('default', 'b' * 10 ** 6) }}", "2 GiB"},
+      {"{{ strftime_now('%c' * 9999) }}", "too long"},
       {"{{" + Repeated("(", 50'000) + "}}", "too deeply"},
       {"{{" + Repeated("-", 50'000) + "1}}", "too deeply"},
       {"{{ 1" + Repeated("+1", 50'000) + "}}", "too deeply"},

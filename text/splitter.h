@@ -1,6 +1,7 @@
 #ifndef PANDO_TEXT_SPLITTER_H_
 #define PANDO_TEXT_SPLITTER_H_
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -27,10 +28,15 @@ std::string EscapePattern(std::string_view text);
 // Cuts text into the pieces that no token crosses. Immutable and thread-safe.
 class Splitter {
  public:
-  static absl::StatusOr<Splitter> Create(const SplitRule& rule);
+  // A pattern that is not known to be quick should count its steps, which slows it down.
+  static absl::StatusOr<Splitter> Create(const SplitRule& rule, bool counts_steps);
+
+  // What all the splitting of a text of this size may take.
+  static int64_t StepsFor(size_t bytes) { return 200'000'000 + 256 * static_cast<int64_t>(bytes); }
 
   // Visits the pieces of `text`, which must be valid UTF-8, in order. None is empty.
-  absl::Status Split(std::string_view text,
+  // InvalidArgument once `steps` runs out.
+  absl::Status Split(std::string_view text, int64_t& steps,
                      absl::FunctionRef<absl::Status(std::string_view)> visit) const;
 
  private:

@@ -27,10 +27,6 @@ bool SplitsWords(const SplitRule& rule) {
   return std::ranges::count(kWordPatterns, rule.pattern) > 0;
 }
 
-bool IsFamiliar(const SplitRule& rule) {
-  return SplitsWords(rule) || rule.pattern == "\\p{N}" || rule.pattern == "\\p{N}+";
-}
-
 // Latin, Cyrillic, hiragana and Chinese ones, which are letters in every version of Unicode.
 bool IsLetter(char32_t c) {
   return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || (c >= 0x410 && c <= 0x44F) ||
@@ -42,6 +38,10 @@ bool EndsWord(char32_t c) {
 }
 
 }  // namespace
+
+bool IsFamiliar(const SplitRule& rule) {
+  return SplitsWords(rule) || rule.pattern == "\\p{N}" || rule.pattern == "\\p{N}+";
+}
 
 StretchCutter::StretchCutter(std::span<const SplitRule> splits, const Bpe& bpe)
     : unsplit_bpe_(splits.empty() ? &bpe : nullptr),

@@ -10,6 +10,9 @@
 
 namespace pando {
 
+// Whether the pattern is that of a well-known model, whose matching takes linear time.
+bool IsFamiliar(const SplitRule& rule);
+
 // Cuts normalized text into stretches of a few thousand bytes whose tokens, one after the other,
 // are those of the whole. A text that grows keeps its earlier cuts. Where no cut is known to be
 // safe, as under an unfamiliar pattern, there is none.

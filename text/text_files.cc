@@ -1,5 +1,6 @@
 #include "text/text_files.h"
 
+#include <filesystem>
 #include <string_view>
 #include <utility>
 
@@ -90,11 +91,24 @@ absl::StatusOr<std::string> ReadUsersTemplate(const std::string& path) {
   return source;
 }
 
+// Any text is a template that writes itself, and clients can read what a template writes. So a link
+// must not pass another file off as one.
+absl::StatusOr<std::string> ReadTemplateFile(const std::string& path) {
+  ASSIGN_OR_RETURN(std::string source, ReadText(path));
+  std::error_code ignored;
+  const bool has_tag = absl::StrContains(source, "{%") || absl::StrContains(source, "{{");
+  if (std::filesystem::is_symlink(path, ignored) &&
+      !(has_tag && absl::StrContains(source, "messages"))) {
+    return absl::InvalidArgumentError(path + " is a link to a file that is not a chat template");
+  }
+  return source;
+}
+
 // That of tokenizer_config.json comes last for a model that takes pictures, since it is the
 // language model's own.
 absl::StatusOr<std::string> ReadCheckpointsTemplate(const std::string& folder, const Json& config) {
   if (const std::string path = folder + "/chat_template.jinja"; FileExists(path)) {
-    return ReadText(path);
+    return ReadTemplateFile(path);
   }
   ASSIGN_OR_RETURN(std::string source, TemplateIn(config, folder + "/tokenizer_config.json"));
   ASSIGN_OR_RETURN(const Json model, ReadObjectIfAny(folder + "/config.json"));

@@ -8,12 +8,15 @@
 #include "base/utf8.h"
 #include "text/stretches.h"
 #include "text/token_cache.h"
+#include "text/tokenizer_document.h"
 #include "text/tokenizer_spec.h"
 #include "text/traced_string.h"
 #include "text/unicode.h"
 
 namespace pando {
 namespace {
+
+constexpr size_t kMaxGrowth = 32;  // NFKC alone can give 11 bytes for one.
 
 TokenizerSpec ByteTokenizerSpec() {
   TokenizerSpec spec;
@@ -33,6 +36,10 @@ TokenizerSpec ByteTokenizerSpec() {
 absl::Status MakePlaceholder(std::optional<int32_t> id, std::string_view spelling,
                              TokenizerSpec& spec) {
   if (!id) return absl::OkStatus();
+  if (*id > kMaxTokenId) {
+    return absl::InvalidArgumentError(absl::StrCat("config.json gives ", spelling, " the id ", *id,
+                                                   ", but the largest is ", kMaxTokenId));
+  }
   if (std::ranges::count(spec.start_tokens, *id) + std::ranges::count(spec.end_tokens, *id) > 0) {
     return absl::InvalidArgumentError(absl::StrCat("config.json gives ", spelling, " the id ", *id,
                                                    ", which the tokenizer adds to every text"));
@@ -57,10 +64,13 @@ TracedString Prepend(std::string_view prefix, const TracedString& text) {
   return out;
 }
 
-TracedString Replace(const TracedString& text, std::string_view from, std::string_view to) {
+// It gives up once the result is longer than `most`.
+TracedString Replace(const TracedString& text, std::string_view from, std::string_view to,
+                     size_t most = SIZE_MAX) {
   TracedString out;
   size_t done = 0;
-  for (size_t at; (at = text.text().find(from, done)) != std::string_view::npos;) {
+  for (size_t at;
+       out.size() <= most && (at = text.text().find(from, done)) != std::string_view::npos;) {
     out.Append(text, done, at);
     out.Append(to, text.OriginAt(at));
     done = at + from.size();
@@ -69,12 +79,18 @@ TracedString Replace(const TracedString& text, std::string_view from, std::strin
   return out;
 }
 
-TracedString Normalize(std::span<const NormalizerStep> steps, TracedString text, bool prepend) {
+absl::StatusOr<TracedString> Normalize(std::span<const NormalizerStep> steps, TracedString text,
+                                       bool prepend) {
   using enum NormalizerStep::Kind;
+  const size_t most = kMaxGrowth * (text.size() + 2);
   for (const NormalizerStep& step : steps) {
     if (step.kind == kNfc || step.kind == kNfkc) text = Compose(text, step.kind == kNfkc);
     if (step.kind == kPrepend && prepend) text = Prepend(step.content, text);
-    if (step.kind == kReplace) text = Replace(text, step.pattern, step.content);
+    if (step.kind == kReplace) text = Replace(text, step.pattern, step.content, most);
+    if (text.size() > most) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "tokenizer.json: the normalizer makes a text more than ", kMaxGrowth, " times as long"));
+    }
   }
   return text;
 }
@@ -86,14 +102,19 @@ struct Tokenizer::Parts {
       : spec(std::move(read)),
         bpe(std::move(spec.bpe)),
         cutter(spec.splits, bpe),
-        special(spec.token_bytes.size()) {
+        special(spec.token_bytes.size()) {}
+
+  absl::Status IndexAddedTokens() {
     for (AddedToken& token : std::exchange(spec.added_tokens, {})) {
       special[token.id] = token.special;
       if (token.normalized) {
-        token.text = Normalize(spec.normalizer, TracedString(token.text), true).text();
+        ASSIGN_OR_RETURN(const TracedString text,
+                         Normalize(spec.normalizer, TracedString(token.text), true));
+        token.text = text.text();
       }
       (token.normalized ? normalized_tokens : raw_tokens).Add(std::move(token));
     }
+    return absl::OkStatus();
   }
 
   TokenizerSpec spec;  // Less what was moved into the members below.
@@ -121,6 +142,7 @@ class Tokenizer::Encoder {
       }
       begin = run.end;
     }
+    split_steps_ = Splitter::StepsFor(text.size());
     RETURN_IF_ERROR(CutOut(parts_.raw_tokens, text, &Encoder::EncodeRaw));
     EnterSpan(static_cast<int>(spans_.size()));
     return std::move(tokens_);
@@ -150,9 +172,8 @@ class Tokenizer::Encoder {
 
   absl::Status EncodeRaw(TracedString text) {
     const bool prepend = !(continues_ && tokens_.empty());
-    return CutOut(parts_.normalized_tokens,
-                  Normalize(parts_.spec.normalizer, std::move(text), prepend),
-                  &Encoder::EncodeNormalized);
+    ASSIGN_OR_RETURN(text, Normalize(parts_.spec.normalizer, std::move(text), prepend));
+    return CutOut(parts_.normalized_tokens, text, &Encoder::EncodeNormalized);
   }
 
   absl::Status EncodeNormalized(TracedString text) {
@@ -192,7 +213,7 @@ class Tokenizer::Encoder {
                            std::span<const Splitter> splitters,
                            std::vector<TokenCache::Token>& tokens) {
     if (!splitters.empty()) {
-      return splitters.front().Split(piece, [&](std::string_view smaller) {
+      return splitters.front().Split(piece, split_steps_, [&](std::string_view smaller) {
         return EncodePiece(stretch, smaller, splitters.subspan(1), tokens);
       });
     }
@@ -220,6 +241,7 @@ class Tokenizer::Encoder {
   bool continues_;
   const TokenMemo* memo_;
   int span_ = 0;
+  int64_t split_steps_ = 0;
   Bpe::Scratch scratch_;
   std::vector<int32_t> tokens_;
 };
@@ -231,8 +253,9 @@ absl::StatusOr<std::shared_ptr<const Tokenizer>> Tokenizer::Create(const TextFil
   RETURN_IF_ERROR(MakePlaceholder(files.placeholders.image, "<image>", spec));
   RETURN_IF_ERROR(MakePlaceholder(files.placeholders.video, "<video>", spec));
   auto parts = std::make_unique<Parts>(std::move(spec));
+  RETURN_IF_ERROR(parts->IndexAddedTokens());
   for (const SplitRule& rule : parts->spec.splits) {
-    absl::StatusOr<Splitter> splitter = Splitter::Create(rule);
+    absl::StatusOr<Splitter> splitter = Splitter::Create(rule, !IsFamiliar(rule));
     RETURN_IF_ERROR(WithContext(splitter.status(), "tokenizer.json"));
     parts->splitters.push_back(*std::move(splitter));
   }

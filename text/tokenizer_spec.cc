@@ -6,6 +6,7 @@
 #include <optional>
 #include <stdexcept>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -16,6 +17,12 @@
 
 namespace pando {
 namespace {
+
+// Far above any real tokenizer's. Each bounds how much a text can be made to cost, or to grow.
+constexpr size_t kMaxSteps = 256;
+constexpr size_t kMaxAddedTokenBytes = 4096;
+constexpr size_t kMaxReplacementBytes = 16;
+constexpr size_t kMaxTokensAround = 4096;
 
 // A byte-level vocabulary spells a printable byte as itself, and the others, in order, as the
 // characters from U+0100 on. Nothing if `token` has any other character.
@@ -91,6 +98,10 @@ class SpecReader {
     throw std::runtime_error(what + " is not supported");
   }
 
+  static void Limit(size_t count, size_t most, std::string_view things) {
+    if (count > most) throw std::runtime_error(absl::StrCat("has more than ", most, " ", things));
+  }
+
   const Json& Enter(const char* section) {
     place_ = absl::StrCat("tokenizer.json: ", section);
     return Field(document_.json, section);
@@ -102,6 +113,7 @@ class SpecReader {
 
   void ReadSteps(const Json& step, const char* list, StepReader read) {
     if (step.is_null()) return;
+    Limit(++steps_, kMaxSteps, "steps");
     const std::string type = step.at("type");
     if (type != "Sequence") return (this->*read)(type, step);
     for (const Json& inner : step.at(list)) ReadSteps(inner, list, read);
@@ -125,6 +137,7 @@ class SpecReader {
   static std::string LiteralPattern(const Json& step) {
     std::string pattern = Text(step.at("pattern"), "String");
     if (pattern.empty()) Unsupported("Replace with a regular expression");
+    Limit(pattern.size(), kMaxAddedTokenBytes, "bytes in a pattern");
     return pattern;
   }
 
@@ -140,6 +153,7 @@ class SpecReader {
       Unsupported("Metaspace with prepend_scheme " + scheme);
     }
     if (spacing.space.empty()) Unsupported("Metaspace with no replacement");
+    Limit(spacing.space.size(), kMaxReplacementBytes, "bytes in a replacement");
     return spacing;
   }
 
@@ -169,6 +183,7 @@ class SpecReader {
                   .single_word = FieldOr(token, "single_word", false),
                   .lstrip = FieldOr(token, "lstrip", false),
                   .rstrip = FieldOr(token, "rstrip", false)};
+    Limit(added_[id].text.size(), kMaxAddedTokenBytes, "bytes in an added token");
   }
 
   void ReadAddedTokens() {
@@ -230,6 +245,7 @@ class SpecReader {
     } else if (type == "Replace") {
       advance(kReplace);
       replacements_.emplace_back(LiteralPattern(step), step.at("content"));
+      Limit(replacements_.back().second.size(), kMaxReplacementBytes, "bytes in a replacement");
     } else if (type == "Metaspace") {
       advance(kReplace);
       const Spacing spacing = ReadMetaspace(step);
@@ -265,15 +281,22 @@ class SpecReader {
       const std::string name = piece.at("SpecialToken").at("id");
       for (const Json& id : step.at("special_tokens").at(name).at("ids")) {
         side->push_back(TokenId(id));
+        Limit(side->size(), kMaxTokensAround, "tokens to put around a text");
       }
     }
     spec_.start_tokens.insert(spec_.start_tokens.begin(), before.begin(), before.end());
   }
 
-  int32_t MarkSpecial(const std::string& text) {
-    const int32_t id = Find(text);
-    if (id != kNoToken) added_.try_emplace(id, AddedToken{id, text}).first->second.special = true;
-    return id;
+  // Of each, the token that Find gives.
+  void MarkSpecial(absl::flat_hash_set<std::string> texts) {
+    texts.erase("");
+    for (auto& [id, token] : added_) token.special |= texts.erase(token.text) > 0;
+    for (int32_t id = 0; !texts.empty() && id < std::ssize(document_.vocabulary); ++id) {
+      const std::string& text = document_.vocabulary[id];
+      if (texts.erase(text) == 0) continue;
+      Limit(text.size(), kMaxAddedTokenBytes, "bytes in an added token");
+      added_.try_emplace(id, AddedToken{id, text}).first->second.special = true;
+    }
   }
 
   // A token is named by its text, by an object with its "content", or by its id.
@@ -290,17 +313,19 @@ class SpecReader {
       int64_t id = 0;
       AddToken(TokenId(absl::SimpleAtoi(key, &id) ? Json(id) : Json(key)), token);
     }
+    absl::flat_hash_set<std::string> special;
     for (const char* list : {"additional_special_tokens", "extra_special_tokens"}) {
-      for (const Json& token : Field(config_, list)) MarkSpecial(Spelling(token));
+      for (const Json& token : Field(config_, list)) special.insert(Spelling(token));
     }
     for (const std::string kind : {"bos", "eos", "unk", "pad", "sep", "cls", "mask"}) {
       const std::string name = kind + "_token";
       const std::string text = Spelling(Field(config_, name.c_str()));
       if (text.empty()) continue;
       spec_.named_tokens.emplace_back(name, text);
-      if (kind == "bos") MarkSpecial(text);
-      if (kind == "eos") spec_.eos_token = MarkSpecial(text);
+      if (kind == "bos" || kind == "eos") special.insert(text);
+      if (kind == "eos") spec_.eos_token = Find(text);
     }
+    MarkSpecial(std::move(special));
   }
 
   void FillTables() {
@@ -342,6 +367,7 @@ class SpecReader {
   TokenizerSpec spec_;
   std::string place_;  // What is being read, for errors.
   std::map<int32_t, AddedToken> added_;
+  size_t steps_ = 0;
   int pre_tokenizers_ = 0;
   DecoderStep last_decoder_ = kNone;
   std::vector<std::pair<std::string, std::string>> replacements_;

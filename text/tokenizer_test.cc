@@ -6,6 +6,8 @@
 #include <thread>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "text/test_tokenizers.h"
 
@@ -99,6 +101,39 @@ TEST(Tokenizer, ThreadsShareOne) {
       }
     });
   }
+}
+
+TEST(Tokenizer, RunawayTokenizersAreStopped) {
+  const auto normalizers = [](int count, std::string_view step) {
+    return Changed(R"("normalizer": null)",
+                   absl::StrCat(R"("normalizer": {"type": "Sequence", "normalizers": [)",
+                                absl::StrJoin(std::vector(count, step), ","), "]}"));
+  };
+  const auto split = [](std::string_view pattern) {
+    return Changed(R"("Metaspace")", absl::StrCat(R"("Split", "behavior": "Isolated", )",
+                                                  R"("pattern": {"Regex": ")", pattern, "\"}"));
+  };
+  const std::string long_text = absl::StrCat("\"", std::string(5000, 'x'), "\"");
+  const std::pair<std::string, std::string_view> cases[] = {
+      {normalizers(64, R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aa"})"),
+       "32 times as long"},
+      {normalizers(999, R"({"type": "NFC"})"), "more than 256 steps"},
+      {split(R"((a|a){20}\\d|.)"), "cannot split"},
+      {split(R"((a|a){20}\\d)"), "cannot split"},
+      {Changed(R"("word")", long_text), "4096 bytes in an added token"},
+      {Changed(R"("replacement": "▁")", R"("replacement": )" + long_text), "in a replacement"},
+      {Changed(R"("ids": [1])",
+               absl::StrCat(R"("ids": [)", absl::StrJoin(std::vector(5000, 1), ","), "]")),
+       "tokens to put around a text"},
+  };
+  for (const auto& [json, message] : cases) {
+    const auto tokenizer = Tokenizer::Create({json});
+    const absl::Status status = tokenizer.ok()
+                                    ? (*tokenizer)->Encode(std::string(50'000, 'a'), true).status()
+                                    : tokenizer.status();
+    EXPECT_TRUE(absl::StrContains(status.message(), message)) << message << ": " << status;
+  }
+  EXPECT_FALSE(Tokenizer::Create({.placeholders = {.image = 1 << 22}}).ok());
 }
 
 TEST(Tokenizer, WhatIsUnsupportedOrMalformedIsNamed) {

@@ -9,11 +9,14 @@
 #include "base/utf8.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/print.h"
+#include "text/jinja/work.h"
 
 namespace pando::jinja {
 namespace {
 
 using Kind = Value::Kind;
+
+constexpr size_t kMaxDateFormat = 4096;
 
 Value Range(const Arguments& arguments) {
   const auto [first, second, third] = arguments.Bind("start", "stop", "step");
@@ -58,12 +61,20 @@ std::string_view OperatorOf(std::string_view test) {
 void Arguments::BindTo(std::span<const std::string_view> parameters,
                        std::span<Value> values) const {
   if (positional.size() > parameters.size()) throw Error("a call has too many arguments");
+  WorkLimit::Pay(named.size() * parameters.size_bytes());
   std::ranges::copy(positional, values.begin());
   for (const auto& [name, value] : named) {
     const auto found = std::ranges::find(parameters.subspan(positional.size()), name);
     if (found == parameters.end()) throw Error("the argument '" + name + "' is not expected");
     values[found - parameters.begin()] = value;
   }
+}
+
+size_t Arguments::Weight() const {
+  size_t weight = 0;
+  for (const Value& value : positional) weight += value.Weight();
+  for (const auto& [name, value] : named) weight += name.size() + value.Weight();
+  return weight;
 }
 
 bool IsBuiltinFunction(std::string_view name) {
@@ -80,6 +91,7 @@ Value CallFunction(std::string_view name, const Arguments& arguments) {
   }
   if (name == "strftime_now") {
     const auto [format] = arguments.Bind("format");
+    if (format.text().size() > kMaxDateFormat) throw Error("a date's format is too long");
     return TracedString(
         ToValidUtf8(absl::FormatTime(format.text(), absl::Now(), absl::LocalTimeZone())));
   }

@@ -20,6 +20,8 @@ struct Arguments {
   }
   void BindTo(std::span<const std::string_view> parameters, std::span<Value> values) const;
 
+  size_t Weight() const;  // Of them all, as Value::Weight.
+
   std::vector<Value> positional;
   Record named;
 };

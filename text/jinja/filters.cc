@@ -11,6 +11,7 @@
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/print.h"
+#include "text/jinja/work.h"
 
 namespace pando::jinja {
 namespace {
@@ -27,6 +28,7 @@ Value Attribute(Value item, const Value& path) {
   if (path.is_nothing()) return item;
   if (!path.is_string()) return Index(item, path);
   for (const std::string_view part : absl::StrSplit(path.text(), '.')) {
+    WorkLimit::Pay(sizeof(Value) + part.size());
     int64_t index = 0;
     item = Index(item, absl::SimpleAtoi(part, &index) ? Value(index) : TracedString(part));
   }
@@ -76,6 +78,7 @@ Value Indent(const Value& input, const Arguments& arguments) {
   TracedString out;
   size_t begin = 0;
   for (const std::string_view line : absl::StrSplit(input.text(), '\n')) {
+    WorkLimit::Pay(0);
     if (begin == 0 ? first.IsTrue() : !line.empty() || blank.IsTrue()) out.Append(indentation);
     const size_t end = begin + line.size() + 1;
     out.Append(input.string(), begin, std::min(end, input.text().size()));
@@ -199,6 +202,7 @@ Value ApplyPlainFilter(std::string_view name, const Value& input) {
 }  // namespace
 
 Value ApplyFilter(std::string_view name, const Value& input, const Arguments& arguments) {
+  WorkLimit::Pay(arguments.Weight());
   static const auto& filters = *new absl::flat_hash_map<std::string_view, Filter>{
       {"d", Default},
       {"default", Default},

@@ -10,6 +10,7 @@
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/print.h"
+#include "text/jinja/work.h"
 #include "text/unicode.h"
 
 namespace pando::jinja {
@@ -29,7 +30,7 @@ Value Strip(const Value& self, const Arguments& arguments) {
     if (characters.is_nothing()) return IsPythonSpace(c);
     std::string character;
     AppendUtf8(c, character);
-    return characters.text().find(character) != std::string_view::npos;
+    return Search(characters.text(), character) != std::string_view::npos;
   };
   const std::string_view text = self.text();
   return self.string().Slice(kLeft ? SkipForward(text, 0, strips) : 0,
@@ -61,7 +62,7 @@ Value Split(const Value& self, const Arguments& arguments) {
     if (by_space) begin = SkipForward(text, begin, IsPythonSpace);
     if (by_space && begin == text.size()) break;
     size_t end =
-        by_space ? SkipForward(text, begin, is_visible) : text.find(Separator(separator), begin);
+        by_space ? SkipForward(text, begin, is_visible) : Search(text, Separator(separator), begin);
     if (cuts == 0 || end == std::string_view::npos) end = text.size();
     parts.Add(self.string().Slice(begin, end));
     begin = end + (by_space ? 0 : separator.text().size());
@@ -74,11 +75,10 @@ Value Replace(const Value& self, const Arguments& arguments) {
   TracedString out;
   size_t done = 0;
   for (size_t left = Limit(count); left > 0; --left) {
-    const size_t at = self.text().find(Separator(from), done);
+    const size_t at = Search(self.text(), Separator(from), done);
     if (at == std::string_view::npos) break;
     out.Append(self.string(), done, at);
-    out.Append(to.string());
-    CheckSize(out.size());
+    Print(to.string().empty() ? Value() : to, out);
     done = at + from.text().size();
   }
   out.Append(self.string(), done, self.text().size());
@@ -86,7 +86,7 @@ Value Replace(const Value& self, const Arguments& arguments) {
 }
 
 Value Find(const Value& self, const Arguments& arguments) {
-  const size_t at = self.text().find(arguments.Bind("sub")[0].text());
+  const size_t at = Search(self.text(), arguments.Bind("sub")[0].text());
   return at == std::string_view::npos ? -1 : Length(self.string().Slice(0, at));
 }
 
@@ -124,6 +124,7 @@ enum class Capitals { kNone, kAll, kFirst, kAfterNonLetter, kAfterSeparator };
 template <Capitals kCapitals>
 Value ChangeCase(const Value& self, const Arguments& arguments) {
   arguments.Bind();
+  WorkLimit::Pay(16 * self.text().size());
   TracedString out;
   bool in_word = false;
   for (size_t at = 0; at < self.text().size();) {
@@ -173,6 +174,7 @@ Value TitleFilter(const Value& input, const Arguments& arguments) {
 }
 
 Value CallMethod(std::string_view name, const Value& self, const Arguments& arguments) {
+  WorkLimit::Pay(arguments.Weight() + (self.is_string() ? self.Weight() : 0));
   using Methods = absl::flat_hash_map<std::string_view, Method>;
   static const auto& string_methods = *new Methods{
       {"capitalize", ChangeCase<Capitals::kFirst>},

@@ -2,16 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <vector>
 
 #include "base/utf8.h"
 #include "text/jinja/print.h"
+#include "text/jinja/work.h"
 
 namespace pando::jinja {
 namespace {
 
 // Where each character begins, then the text's size.
 std::vector<uint32_t> CharacterOffsets(std::string_view text) {
+  WorkLimit::Pay(text.size());
   std::vector<uint32_t> offsets;
   for (uint32_t i = 0; i < text.size(); ++i) {
     if (StartsCharacter(text[i])) offsets.push_back(i);
@@ -76,6 +79,7 @@ Value Repeat(const Value& value, int64_t times) {
 }
 
 bool IsLess(const Value& a, const Value& b) {
+  WorkLimit::Pay(a.is_string() ? a.text().size() : 0);
   if (a.is_string()) return a.text() < b.text();
   if (a.is_sequence() && a.kind() == b.kind()) {
     const std::span<const Value> first = a.collection().items(), second = b.collection().items();
@@ -87,7 +91,7 @@ bool IsLess(const Value& a, const Value& b) {
 }
 
 bool Contains(const Value& container, const Value& item) {
-  if (container.is_string()) return container.text().find(item.text()) != std::string_view::npos;
+  if (container.is_string()) return Search(container.text(), item.text()) != std::string_view::npos;
   return container.is_defined() && std::ranges::count(container.collection().items(), item) > 0;
 }
 
@@ -101,6 +105,7 @@ Value Calculate(std::string_view operation, const Value& a, const Value& b) {
   }
   if (operation == "+" && a.is_sequence()) {
     if (b.kind() != a.kind()) b.Reject("a sequence of the same kind");
+    WorkLimit::Pay(a.collection().items().size_bytes());
     Collection list = a.collection();
     for (const Value& item : b.collection().items()) list.Add(item);
     return list;
@@ -169,13 +174,17 @@ Value Slice(const Value& object, const Value& start, const Value& stop, const Va
   if (stride == 1) return object.string().Slice(offsets[first], offsets[end]);
   TracedString text;
   for (int64_t i = first; within(i); i += stride) {
+    WorkLimit::Pay(0);
     text.Append(object.string(), offsets[i], offsets[i + 1]);
   }
   return text;
 }
 
 int64_t Length(const Value& value) {
-  if (value.is_string()) return std::ranges::count_if(value.text(), StartsCharacter);
+  if (value.is_string()) {
+    WorkLimit::Pay(value.text().size());
+    return std::ranges::count_if(value.text(), StartsCharacter);
+  }
   return value.is_defined() ? std::ssize(value.collection().items()) : 0;
 }
 
@@ -191,6 +200,13 @@ Value Iterable(const Value& value) {
     value.Reject("something to loop over");
   }
   return list;
+}
+
+size_t Search(std::string_view text, std::string_view part, size_t from) {
+  const auto* found = static_cast<const char*>(
+      memmem(text.data() + from, text.size() - from, part.data(), part.size()));
+  WorkLimit::Pay((found != nullptr ? found - text.data() : text.size()) - from);
+  return found != nullptr ? found - text.data() : std::string_view::npos;
 }
 
 }  // namespace pando::jinja

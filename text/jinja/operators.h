@@ -26,6 +26,9 @@ int64_t Length(const Value& value);
 // A collection whose items are what a loop over `value` visits.
 Value Iterable(const Value& value);
 
+// As std::string_view::find, in time that is linear whatever the texts.
+size_t Search(std::string_view text, std::string_view part, size_t from = 0);
+
 }  // namespace pando::jinja
 
 #endif  // PANDO_TEXT_JINJA_OPERATORS_H_

@@ -11,11 +11,14 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_format.h"
 #include "base/utf8.h"
+#include "text/jinja/work.h"
 
 namespace pando::jinja {
 namespace {
 
 using Kind = Value::Kind;
+
+constexpr size_t kMaxRuns = 1 << 22;  // Each becomes a span.
 
 // The fewest digits that read back to the same number, laid out as Python does.
 std::string FloatText(double number) {
@@ -31,6 +34,7 @@ std::string FloatText(double number) {
 // `escape` spells the characters that have no short escape, or gives "" to leave one as it is.
 void PrintQuoted(const TracedString& text, std::string_view quote,
                  absl::FunctionRef<std::string(uint32_t)> escape, TracedString& out) {
+  WorkLimit::Pay(2 * text.size());
   out.Append(quote);
   size_t done = 0;
   for (size_t at = 0; at < text.size();) {
@@ -44,6 +48,7 @@ void PrintQuoted(const TracedString& text, std::string_view quote,
       escaped = escape(c);
     }
     if (!escaped.empty()) {
+      WorkLimit::Pay(0);
       out.Append(text, done, at);
       out.Append(escaped, text.OriginAt(at));
       CheckSize(out.size());
@@ -134,6 +139,7 @@ void PrintJson(const Value& value, const JsonStyle& style, int depth, TracedStri
 }  // namespace
 
 void Print(const Value& value, TracedString& out) {
+  WorkLimit::Pay(value.is_string() ? value.text().size() + value.string().runs().size_bytes() : 0);
   switch (value.kind()) {
     case Kind::kUndefined:
       break;
@@ -161,6 +167,7 @@ void Print(const Value& value, TracedString& out) {
       value.Reject("a value that can be printed");
   }
   CheckSize(out.size());
+  if (out.runs().size() > kMaxRuns) throw Error("a text is made of too many pieces");
 }
 
 Value ToString(const Value& value) {

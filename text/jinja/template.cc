@@ -9,6 +9,7 @@
 #include "text/jinja/operators.h"
 #include "text/jinja/print.h"
 #include "text/jinja/syntax.h"
+#include "text/jinja/work.h"
 
 namespace pando::jinja {
 
@@ -49,6 +50,7 @@ class Interpreter {
   void SpendOn(const Value& value) {
     const size_t bytes = value.is_string() ? value.text().size() : 0;
     CheckSize(bytes);
+    if (value.is_string()) WorkLimit::Pay(value.string().runs().size_bytes());
     Spend(value.is_collection() ? value.collection().items().size_bytes() : bytes);
   }
 
@@ -167,6 +169,7 @@ class Interpreter {
     TracedString text;
     const Flow flow = Execute(body, scope, text);
     CheckSize(out.size() + text.size());
+    WorkLimit::Pay(text.size() + text.runs().size_bytes());
     size_t begin = 0;
     for (const auto [end, origin] : text.runs()) {
       out.Append(text.text().substr(begin, end - begin),
@@ -261,6 +264,7 @@ class Interpreter {
       if (i < named) {
         arguments.positional.push_back(values[i]);
       } else {
+        WorkLimit::Pay(call.words[i - named].size());
         arguments.named.emplace_back(call.words[i - named], values[i]);
       }
     }
@@ -314,6 +318,7 @@ absl::StatusOr<Template> Template::Parse(std::string_view source) {
 }
 
 absl::StatusOr<TracedString> Template::Render(const Record& variables) const {
+  const WorkLimit limit;
   Interpreter interpreter;
   Scope globals = {nullptr, variables};
   try {

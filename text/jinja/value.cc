@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/format.h"
+#include "text/jinja/work.h"
 
 namespace pando::jinja {
 
@@ -84,10 +85,14 @@ void Value::Reject(std::string_view expected) const {
 }
 
 bool operator==(const Value& a, const Value& b) {
+  WorkLimit::Pay(0);
   if (a.is_integral() && b.is_integral()) return a.integer() == b.integer();
   if (a.is_number() && b.is_number()) return a.number() == b.number();
   if (a.kind() != b.kind()) return false;
-  if (a.is_string()) return a.text() == b.text();
+  if (a.is_string()) {
+    if (a.text().size() == b.text().size()) WorkLimit::Pay(a.text().size());
+    return a.text() == b.text();
+  }
   if (a.is_sequence()) return std::ranges::equal(a.collection().items(), b.collection().items());
   if (a.is_dict()) {
     const Collection& dict = a.collection();
@@ -106,6 +111,7 @@ Collection::Collection(Value::Kind kind, std::span<const Value> items) : kind_(k
 }
 
 void Collection::Admit(const Value& value) {
+  WorkLimit::Pay(sizeof(value));
   CheckStorable(value);
   weight_ += value.Weight();
   CheckSize(weight_);
@@ -140,11 +146,13 @@ const Value* Collection::Find(const Value& key) const {
 }
 
 const Value* FindIn(const Record& record, std::string_view name) {
+  WorkLimit::Pay(record.size() * (2 + name.size() / 16));
   const auto found = std::ranges::find(record, name, &Record::value_type::first);
   return found == record.end() ? nullptr : &found->second;
 }
 
 void SetIn(Record& record, std::string_view name, Value value) {
+  WorkLimit::Pay(record.size() * (2 + name.size() / 16) + name.size());
   const auto found = std::ranges::find(record, name, &Record::value_type::first);
   if (found == record.end()) {
     record.emplace_back(name, std::move(value));

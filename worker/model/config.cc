@@ -22,6 +22,8 @@ namespace {
 
 constexpr std::array<std::string_view, 6> kFamilies = {"gpt2",    "llama", "mistral",
                                                        "mixtral", "qwen2", "qwen3"};
+constexpr int kMostExperts = 1 << 17;  // Over all layers. Each is listed before any is read.
+
 void ReadGpt2(const ConfigFields& fields, ModelConfig& config) {
   config.gpt2 = config.qkv_bias = config.output_bias = config.mlp_bias = true;
   config.layers = fields.Size("n_layer", {}, kLargestCount);
@@ -139,7 +141,8 @@ void ReadLlamaFamily(const ConfigFields& fields, std::string_view family, ModelC
   config.mlp_bias = family == "llama" && fields.Flag("mlp_bias");
   config.head_norms = family == "qwen3";
   if (mixtral) {
-    config.experts = fields.Size("num_local_experts", 8, kLargestCount);
+    config.experts =
+        fields.Size("num_local_experts", 8, std::min(kLargestCount, kMostExperts / config.layers));
     config.experts_per_token =
         fields.Size("num_experts_per_tok", std::min(2, config.experts), config.experts);
   }

@@ -19,6 +19,8 @@ namespace pando {
 namespace {
 
 constexpr int64_t kLargestHeader = 100'000'000;  // The format's own limit.
+constexpr int64_t kAllHeaders = 2 * kLargestHeader;
+constexpr JsonLimits kHeaderLimits = {.values = 8'000'000, .containers = 3'000'000};
 constexpr int64_t kFingerprintBytes = int64_t{512} << 20;
 constexpr int64_t kFingerprintBlock = 64 << 10;
 
@@ -63,6 +65,13 @@ bool HasShape(const Tensor& tensor, const std::vector<int64_t>& expected) {
   return shape[0] == expected[0] && 1.0 * shape[1] * shape[2] * shape[3] == expected[1];
 }
 
+// As the format requires. Or a small file could pass for any amount of weights.
+bool AreDisjoint(std::vector<std::pair<int64_t, int64_t>> extents) {
+  std::ranges::sort(extents);
+  const auto overlap = [](const auto& one, const auto& next) { return one.second > next.first; };
+  return std::ranges::adjacent_find(extents, overlap) == extents.end();
+}
+
 class Safetensors final : public Checkpoint {
  public:
   absl::Status AddFile(const std::string& path) {
@@ -77,14 +86,20 @@ class Safetensors final : public Checkpoint {
     }
     const int64_t data_start = int64_t{sizeof(header_size)} + header_size;
     if (data_start > file.size()) return Truncated(file, data_start);
+    if ((header_bytes_ += header_size) > kAllHeaders) {
+      return absl::DataLossError(absl::StrCat("the headers of ", path,
+                                              " and the files before it have more than ",
+                                              WithCommas(kAllHeaders), " bytes"));
+    }
     std::string text(header_size, '\0');
     RETURN_IF_ERROR(file.Read(sizeof(header_size), header_size, text.data()));
-    const absl::StatusOr<Json> header = ParseJson(text);
+    const absl::StatusOr<Json> header = ParseJson(text, kHeaderLimits);
     if (!header.ok() || !header->is_object()) {
       return absl::DataLossError(path + " is damaged: its header is not a JSON object");
     }
 
     int64_t needed = 0;
+    std::vector<std::pair<int64_t, int64_t>> extents;
     for (const auto& [name, entry] : header->items()) {
       if (name == "__metadata__") continue;
       const auto field = [&](const char* key) { return entry.contains(key) ? entry[key] : Json(); };
@@ -100,6 +115,10 @@ class Safetensors final : public Checkpoint {
                 .offset = data_start + offsets[0].get<int64_t>(),
                 .bytes = offsets[1].get<int64_t>() - offsets[0].get<int64_t>()};
       needed = std::max(needed, tensor.offset + tensor.bytes);
+      if (tensor.bytes > 0) extents.emplace_back(tensor.offset, tensor.offset + tensor.bytes);
+    }
+    if (!AreDisjoint(std::move(extents))) {
+      return absl::DataLossError(path + " is damaged: two of its tensors overlap");
     }
     return needed > file.size() ? Truncated(file, needed) : absl::OkStatus();
   }
@@ -172,6 +191,7 @@ class Safetensors final : public Checkpoint {
   }
 
   std::vector<InputFile> files_;
+  int64_t header_bytes_ = 0;
   std::map<std::string, Tensor> tensors_;
 };
 
