@@ -10,7 +10,7 @@ from typing import Any
 
 import grpc
 
-from tools.reliability_runs import http_call, messages
+from tools.reliability_runs import messages
 from tools.reliability_runs.server import PATIENCE_SECONDS, Server
 
 _SERVING = b"\x08\x01"  # A HealthCheckResponse.
@@ -116,10 +116,14 @@ class Client:
     """Of one server. It never retries."""
 
     def __init__(self, server: Server) -> None:
-        self._http_port = server.http_port
+        self._server = server
         options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
         options += [("grpc.max_receive_message_length", -1)]
-        self.channel = grpc.aio.insecure_channel(server.address, options)
+        if server.certificate:
+            trust = grpc.ssl_channel_credentials(server.certificate.file.read_bytes())
+            self.channel = grpc.aio.secure_channel(server.address, trust, options)
+        else:
+            self.channel = grpc.aio.insecure_channel(server.address, options)
 
     async def send(self, attempt: Attempt) -> Attempt:
         """Returns when it has ended. Cancelling the task cancels the request."""
@@ -144,7 +148,7 @@ class Client:
 
     async def _send_http(self, attempt: Attempt) -> None:
         route, body = attempt.request.route, attempt.request.body
-        async with http_call.call(self._http_port, route, json.dumps(body).encode()) as response:
+        async with self._server.call(route, json.dumps(body).encode()) as response:
             if response.status != 200:
                 message = json.loads(await response.body())["error"]["message"]
                 attempt.error = f"{response.status}: {message}"

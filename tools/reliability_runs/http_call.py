@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ssl
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
@@ -35,9 +36,11 @@ class Response:
 
 
 @contextlib.asynccontextmanager
-async def call(port: int, path: str, body: bytes | None = None) -> AsyncIterator[Response]:
+async def call(
+    port: int, tls: ssl.SSLContext | None, path: str, body: bytes | None
+) -> AsyncIterator[Response]:
     """A POST if there is a body. Leaving the block closes the connection."""
-    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    reader, writer = await asyncio.open_connection("127.0.0.1", port, ssl=tls)
     try:
         head = f"{'GET' if body is None else 'POST'} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n"
         if body is not None:
@@ -50,8 +53,3 @@ async def call(port: int, path: str, body: bytes | None = None) -> AsyncIterator
         raise ConnectionError("the connection closed before the answer's end") from None
     finally:
         writer.transport.abort()
-
-
-async def fetch(port: int, path: str, body: bytes | None = None) -> tuple[int, bytes]:
-    async with call(port, path, body) as response:
-        return response.status, await response.body()

@@ -6,14 +6,14 @@ import contextlib
 import random
 import statistics
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Coroutine
 from dataclasses import dataclass, field
 
 from tools.comparisons.arguments import positive
 from tools.comparisons.report import Report
 from tools.reliability_runs.client import Attempt, Client, Request
 from tools.reliability_runs.health_probes import HealthProbes, percentile
-from tools.reliability_runs.server import Servers
+from tools.reliability_runs.server import Server, Servers
 
 _FACTOR = 10
 # A CPU group has 64 seats. Peak throughput is the better of these numbers of clients.
@@ -42,16 +42,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 @dataclass
-class Phase:
-    """A stretch of steady load. A useful answer counts for the share of its life spent in it."""
+class _Phase:
+    """A stretch of steady load."""
 
     began: float
     ended: float
-    useful_tokens: float = 0
-    useful_answers: float = 0
+    # How many the group used. If it differs between phases, something else was taking them.
+    cores: float
 
-    def per_second(self, count: float) -> float:
-        return count / (self.ended - self.began)
+    @property
+    def seconds(self) -> float:
+        return self.ended - self.began
 
 
 @dataclass
@@ -105,23 +106,31 @@ class _Traffic:
             await asyncio.sleep(due - time.monotonic())
             self._start()
 
-    def count(self, phase: Phase) -> Phase:
-        phase.useful_tokens = phase.useful_answers = 0
-        for tokens, arrivals in self.useful:
+    def rates(self, phase: _Phase) -> tuple[float, float]:
+        """Useful tokens and answers a second. An answer counts as far as it arrived meanwhile."""
+        tokens = answers = 0.0
+        for length, arrivals in self.useful:
             share = sum(phase.began <= at < phase.ended for at in arrivals) / len(arrivals)
-            phase.useful_tokens += share * tokens
-            phase.useful_answers += share
-        return phase
+            tokens, answers = tokens + share * length, answers + share
+        return tokens / phase.seconds, answers / phase.seconds
 
-    def started_in(self, phases: list[Phase]) -> list[Attempt]:
+    def started_in(self, phases: list[_Phase]) -> list[Attempt]:
         return [a for a in self.attempts if any(p.began <= a.started < p.ended for p in phases)]
 
 
-async def _hold(load: Awaitable[None], arguments: argparse.Namespace) -> Phase:
-    began = time.monotonic() + arguments.settle
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(load, arguments.settle + arguments.seconds)
-    return Phase(began, time.monotonic())
+async def _hold(
+    load: Coroutine[None, None, None], group: Server, arguments: argparse.Namespace
+) -> _Phase:
+    def clocks() -> tuple[float, float]:
+        return time.monotonic(), sum(group.processes()[0].cpu_times()[:2])
+
+    loading = asyncio.create_task(load)
+    await asyncio.sleep(arguments.settle)
+    began, used_before = clocks()
+    await asyncio.sleep(arguments.seconds)
+    ended, used = clocks()
+    loading.cancel()
+    return _Phase(began, ended, (used - used_before) / (ended - began))
 
 
 def _report_refusals(report: Report, offered: list[Attempt]) -> None:
@@ -154,25 +163,26 @@ async def run(arguments: argparse.Namespace, servers: Servers) -> Report:
     traffic = _Traffic(Client(router), arguments.patience)
     probes = HealthProbes([router, group])
 
-    light = [await _hold(traffic.keep_open(_CLIENTS[0]), arguments)]
+    light = [await _hold(traffic.keep_open(_CLIENTS[0]), group, arguments)]
     full, overloaded = [], []
     for _ in range(arguments.repeats):
-        full.append(await _hold(traffic.keep_open(_CLIENTS[1]), arguments))
+        full.append(await _hold(traffic.keep_open(_CLIENTS[1]), group, arguments))
         # Some of the phase's answers have yet to end, so this is low, and a tenth is added.
-        capacity = max(p.per_second(traffic.count(p).useful_answers) for p in light + full)
+        capacity = max(traffic.rates(phase)[1] for phase in light + full)
         if not capacity:
             raise TimeoutError("no answer ended in time; raise --seconds, --settle or --patience")
         async with probes.running():
-            overloaded.append(await _hold(traffic.offer(_FACTOR * 1.1 * capacity), arguments))
+            overloaded.append(
+                await _hold(traffic.offer(_FACTOR * 1.1 * capacity), group, arguments)
+            )
     await asyncio.gather(*traffic.tasks)
     await traffic.client.channel.close()
 
-    def rates(phases: list[Phase], count: Callable[[Phase], float]) -> list[float]:
-        return [phase.per_second(count(traffic.count(phase))) for phase in phases]
+    def tokens(phases: list[_Phase]) -> list[float]:
+        return [traffic.rates(phase)[0] for phase in phases]
 
-    tokens = [rates(each, lambda p: p.useful_tokens) for each in (light, full, overloaded)]
-    capacity = max(statistics.mean(rates(p, lambda p: p.useful_answers)) for p in (light, full))
-    peak = max(tokens[:2], key=statistics.mean)
+    peak = max(light, full, key=lambda phases: statistics.mean(tokens(phases)))
+    capacity = statistics.mean(traffic.rates(phase)[1] for phase in peak)
     offered = traffic.started_in(overloaded)
     settings = {
         "cluster": f"a router and one group, with {' '.join(flags)}",
@@ -182,12 +192,13 @@ async def run(arguments: argparse.Namespace, servers: Servers) -> Report:
         "phases": f"{arguments.seconds} s each, after {arguments.settle} s to settle",
     }
     report = Report("overload", settings)
-    ratio = statistics.mean(tokens[2]) / statistics.mean(peak)
+    ratio = statistics.mean(tokens(overloaded)) / statistics.mean(tokens(peak))
     report.samples["useful_over_peak"] = [ratio]
-    report.samples["peak_tokens_per_s"] = peak
-    report.samples["overloaded_tokens_per_s"] = tokens[2]
+    for name, phases in {"peak": peak, "overloaded": overloaded}.items():
+        report.samples[f"{name}_tokens_per_s"] = tokens(phases)
+        report.samples[f"{name}_group_cores"] = [phase.cores for phase in phases]
     report.samples["capacity_requests_per_s"] = [capacity]
-    seconds = sum(phase.ended - phase.began for phase in overloaded)
+    seconds = sum(phase.seconds for phase in overloaded)
     report.samples["offered_over_capacity"] = [len(offered) / seconds / capacity]
     _report_refusals(report, offered)
     probes.add_to(report, _SLOWEST_HEALTH_MS)

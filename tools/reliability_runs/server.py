@@ -7,12 +7,13 @@ import random
 import socket
 import subprocess
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 
 import psutil
 
 from tools.reliability_runs import http_call
+from tools.reliability_runs.certificate import Certificate
 
 # What a wait allows before it calls something hung. It is not a promise of speed.
 PATIENCE_SECONDS = 60
@@ -34,7 +35,7 @@ class Server:
         self,
         name: str,
         arguments: list[str],
-        variables: dict[str, str],
+        variables: Mapping[str, str],
         ports: list[int],
         log: Path,
     ) -> None:
@@ -42,10 +43,11 @@ class Server:
         self.http_port, self.grpc_port = ports
         self.address = f"127.0.0.1:{self.grpc_port}"
         self.log = log
+        self.certificate: Certificate | None = None  # Of a router that speaks TLS to clients.
         self._command = [os.environ["PANDO_BINARY"], *arguments]
         self._command += [f"--http-port={self.http_port}", f"--grpc-port={self.grpc_port}"]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("PANDO_")}
-        self._environment = inherited | variables
+        self._environment = {**inherited, **variables}
         log.write_bytes(b"")
         self.start()
 
@@ -69,12 +71,17 @@ class Server:
         own = psutil.Process(self.process.pid)
         return [own, *own.children()]
 
+    def call(
+        self, path: str, body: bytes | None = None
+    ) -> contextlib.AbstractAsyncContextManager[http_call.Response]:
+        tls = self.certificate.context if self.certificate else None
+        return http_call.call(self.http_port, tls, path, body)
+
     async def get(self, path: str) -> str | None:
         """None unless it answers with 200."""
         with contextlib.suppress(ConnectionError):
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                status, body = await http_call.fetch(self.http_port, path)
-            return body.decode() if status == 200 else None
+            async with asyncio.timeout(PATIENCE_SECONDS), self.call(path) as response:
+                return (await response.body()).decode() if response.status == 200 else None
         return None
 
     async def metric(self, name: str, label: str = "") -> float:
@@ -110,7 +117,9 @@ class Servers:
         self._ports = random.sample(range(10000, 30000), 1000)
         logs.mkdir(parents=True, exist_ok=True)
 
-    def start(self, name: str, arguments: Sequence[str], **variables: str) -> Server:
+    def start(
+        self, name: str, arguments: Sequence[str], variables: Mapping[str, str] = {}
+    ) -> Server:
         ports = [self._free_port(), self._free_port()]
         self._started.append(
             Server(name, [*arguments], variables, ports, self._logs / f"{name}.log")
@@ -118,11 +127,18 @@ class Servers:
         return self._started[-1]
 
     async def start_router(
-        self, name: str, groups: Sequence[str], flags: Sequence[str] = (), **variables: str
+        self,
+        name: str,
+        groups: Sequence[str],
+        flags: Sequence[str] = (),
+        certificate: Certificate | None = None,
+        variables: Mapping[str, str] = {},
     ) -> Server:
         """Returns once it finds all of the groups, which are given by address, ready."""
         workers = [f"--worker={address}" for address in groups]
-        router = self.start(name, ["router", *workers, *flags], **variables)
+        tls = certificate.router_flags if certificate else []
+        router = self.start(name, ["router", *workers, *flags, *tls], variables)
+        router.certificate = certificate
         await router.wait_ready()
         async for _ in polls(f"{name} to find its groups"):
             if await router.metric("pando_router_workers", 'state="ready"') == len(groups):

@@ -14,6 +14,7 @@ import grpc
 from tools.comparisons.arguments import positive
 from tools.comparisons.report import Report
 from tools.reliability_runs import messages
+from tools.reliability_runs.certificate import Certificate
 from tools.reliability_runs.client import Attempt, Client, Request
 from tools.reliability_runs.server import Server, Servers, polls
 
@@ -25,6 +26,7 @@ _GAP_SECONDS = 4
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--streams", type=positive, default=5000, help="how many")
+    parser.add_argument("--tls", action="store_true", help="between the clients and the router")
     parser.add_argument(
         "--messages", type=positive, default=3, help="that each gets once all are open"
     )
@@ -103,7 +105,8 @@ async def _measure(
 ) -> None:
     group = _EndlessGroup()
     await group.server.start()
-    router = await servers.start_router(f"router-{protocol}", [group.address])
+    certificate = Certificate(servers.scratch) if arguments.tls else None
+    router = await servers.start_router(f"router-{protocol}", [group.address], (), certificate)
     report.samples["idle_mb"].append(_megabytes(router, "VmRSS"))
     clients, attempts, tasks = [], [], []
     try:
@@ -145,6 +148,7 @@ async def run(arguments: argparse.Namespace, servers: Servers) -> Report:
         "streams": f"{_PROMPT_TOKENS} tokens of prompt and {_FIRST_TOKENS} of answer,"
         f" and then one every {_GAP_SECONDS} s",
         "connections": "one for each HTTP stream, and one for each 100 gRPC streams",
+        "tls": "for clients" if arguments.tls else "off",
     }
     report = Report("streams", settings)
     for protocol in ("http", "grpc"):

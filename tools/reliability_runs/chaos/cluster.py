@@ -62,7 +62,7 @@ class Cluster:
             tp = 1 + number % 2
             arguments = [*tiny_model.worker_arguments(servers.scratch), f"--tp={tp}"]
             arguments += tiny_model.small_tiers(servers.scratch / f"disk-{number}")
-            server = servers.start(f"group-{number}", arguments, **DEADLINES)
+            server = servers.start(f"group-{number}", arguments, DEADLINES)
             self.groups.append(Group(server, has_two_ranks=tp == 2))
         for group in self.groups:
             await group.server.wait_ready()
@@ -72,7 +72,7 @@ class Cluster:
             for link in links.values():
                 await link.listen()
             addresses = [link.address for link in links.values()]
-            server = await servers.start_router(f"router-{number}", addresses, (), **DEADLINES)
+            server = await servers.start_router(f"router-{number}", addresses, variables=DEADLINES)
             self.routers.append(Router(server, links, Client(server)))
 
     def open_calls(self, group: Group) -> int:

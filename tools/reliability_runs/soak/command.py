@@ -11,6 +11,7 @@ import psutil
 from tools.comparisons.arguments import positive
 from tools.comparisons.report import Report
 from tools.reliability_runs import tiny_model
+from tools.reliability_runs.certificate import Certificate
 from tools.reliability_runs.server import Servers
 from tools.reliability_runs.soak.trend import trend
 from tools.reliability_runs.soak.visitors import Visitors
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seconds", type=positive, default=1800, help="the first third warms up")
     parser.add_argument("--rate", type=positive, default=30, help="requests a second")
     parser.add_argument("--seed", type=int, default=1, help="decides the requests")
+    parser.add_argument("--tls", action="store_true", help="for clients, and among the servers")
 
 
 async def _send_visitors(visitors: Visitors, arguments: argparse.Namespace) -> None:
@@ -45,10 +47,14 @@ def _read(process: psutil.Process) -> dict[str, float]:
 
 
 async def run(arguments: argparse.Namespace, servers: Servers) -> Report:
-    flags = tiny_model.worker_arguments(servers.scratch)
+    certificate = Certificate(servers.scratch) if arguments.tls else None
+    mutual = certificate.cluster_flags if certificate else []
+    flags = [*tiny_model.worker_arguments(servers.scratch), *mutual]
     flags += tiny_model.small_tiers(servers.scratch / "disk")
     groups = [servers.start(f"tp{tp}", [*flags, f"--tp={tp}"]) for tp in (1, 2)]
-    router = await servers.start_router("router", [group.address for group in groups])
+    router = await servers.start_router(
+        "router", [group.address for group in groups], mutual, certificate
+    )
     processes = {"router": router.processes()[0]}
     for group in groups:
         processes |= {f"{group.name}_rank{i}": each for i, each in enumerate(group.processes())}
@@ -73,6 +79,7 @@ async def run(arguments: argparse.Namespace, servers: Servers) -> Report:
         "cluster": "a router, and groups with --tp 1 and 2, with host and disk tiers",
         "model": tiny_model.DESCRIPTION,
         "load": f"{arguments.rate} requests a second for {arguments.seconds} s",
+        "tls": "on every link" if arguments.tls else "off",
     }
     report = Report("soak", settings)
     report.samples["requests"] = [visitors.visits]

@@ -6,7 +6,6 @@ import json
 import random
 from collections import Counter
 
-from tools.reliability_runs import http_call
 from tools.reliability_runs.client import Attempt, Client, Json, Request
 from tools.reliability_runs.request_mix import RequestMix
 from tools.reliability_runs.server import PATIENCE_SECONDS, Server
@@ -64,12 +63,12 @@ class Visitors:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._ask(), self._dice.uniform(0.0005, 0.01))
 
-    async def _post(self, path: str, body: Json | bytes, expected: int = 200) -> bytes:
+    async def _post(self, path: str, body: Json | bytes, expected: int = 200) -> None:
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
-        status, answer = await http_call.fetch(self._router.http_port, path, data)
+        async with self._router.call(path, data) as response:
+            status, answer = response.status, await response.body()
         if status != expected:
             self.surprises[f"{path} gave {status}, not {expected}: {answer[:200]!r}"] += 1
-        return answer
 
     async def _use_another_route(self) -> None:
         prompt, stream = self._mix.prompt(), {"stream": self._dice.random() < 0.5}
