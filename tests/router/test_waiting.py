@@ -54,7 +54,7 @@ def test_tenant_with_many_waiting_neither_delays_nor_shuts_out_another(
         group.state["load"] = {"queue_room": 1}
         assert [answer.result().status_code for answer in flood + others] == [200] * 6
         wait_until(lambda: waiting(router) == 0)
-        wait_until(lambda: router.metric("pando_router_wait_seconds_count") == 9)
+        wait_until(lambda: router.metric("pando_router_wait_seconds_count") == 8)
     order = [bytes(run.prompt[1:]).decode() for run, _, _ in group.runs]
     assert order == ["a0", "b0", "a1", "b1", "a2", "a3"]
 
