@@ -28,6 +28,7 @@ NOT_RUN = [
     ("docs/models.md", r"llama-3-8b --random-weights", "needs 16 GB of memory"),
     (".*", r"pando bench |^tools/compare |_benchmark$|observability\.py", "is a long benchmark"),
     ("docs/simulator.md", r"--workers 1000", "is a long benchmark"),
+    ("docs/fuzzing.md", r"^tools/fuzz|:replay ", "is a part of tools/test, or needs a finding"),
     ("docs/engines.md", r"engines\.page", "rewrites the manual"),
     ("docs/routing.md", r"^tools/bazelw build|screenshot\.py", "rewrites the manual"),
     ("docs/compatibility.md", r"--release$", "rewrites the record of the last release"),
@@ -45,6 +46,7 @@ STAND_INS = [
     (r"/var/cache/pando", "cache"),
     (r"\$TRACE", "requests.jsonl"),
     (r"--workload chat", "--workload chat --requests 300"),
+    (r"--seeds 1000", "--seeds 2"),
     (r"(?<=--request-id )ID", "{0.request_id}"),
     (r"LAYOUT", "{0.layout}"),
 ]
