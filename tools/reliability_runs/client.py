@@ -13,7 +13,8 @@ import grpc
 from tools.reliability_runs import messages
 from tools.reliability_runs.server import PATIENCE_SECONDS, Server
 
-_SERVING = b"\x08\x01"  # A HealthCheckResponse.
+HEALTH_CHECK = "/grpc.health.v1.Health/Check"
+SERVING = b"\x08\x01"  # A HealthCheckResponse.
 
 Json = dict[str, Any]
 # Sequences that only grow as an answer arrives, such as "0.text" and "1.logprobs". How it was cut
@@ -140,9 +141,9 @@ class Client:
 
     async def is_serving(self) -> bool:
         """By gRPC's health check."""
-        check = self.channel.unary_unary("/grpc.health.v1.Health/Check")
+        check = self.channel.unary_unary(HEALTH_CHECK)
         try:
-            return bool(await check(b"", timeout=PATIENCE_SECONDS) == _SERVING)
+            return bool(await check(b"", timeout=PATIENCE_SECONDS) == SERVING)
         except grpc.aio.AioRpcError:
             return False
 

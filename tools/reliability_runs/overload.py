@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from tools.comparisons.arguments import positive
 from tools.comparisons.report import Report
 from tools.reliability_runs.client import Attempt, Client, Request
-from tools.reliability_runs.health_probes import HealthProbes, percentile
+from tools.reliability_runs.health_probes import HealthProbes
 from tools.reliability_runs.server import Server, Servers
 
 _FACTOR = 10
@@ -133,6 +133,20 @@ async def _hold(
     return _Phase(began, ended, (used - used_before) / (ended - began))
 
 
+def _p99(values: list[float]) -> float:
+    return sorted(values)[len(values) * 99 // 100]
+
+
+def _report_health(report: Report, probes: HealthProbes) -> None:
+    for name, times in probes.milliseconds.items():
+        report.samples[f"health_{name}_p99_ms"] = [_p99(times)]
+        report.samples[f"health_{name}_max_ms"] = [max(times)]
+        if max(times) > _SLOWEST_HEALTH_MS:
+            report.failures.append(f"a health check took {max(times):.0f} ms ({name})")
+    if probes.unhealthy or not probes.milliseconds:
+        report.failures.append("a health check failed, or none was answered")
+
+
 def _report_refusals(report: Report, offered: list[Attempt]) -> None:
     refused = [attempt for attempt in offered if attempt.error.startswith(_REFUSALS)]
     failed = [a.error for a in offered if a.error and not a.error.startswith(_REFUSALS)]
@@ -146,7 +160,7 @@ def _report_refusals(report: Report, offered: list[Attempt]) -> None:
         return
     waits = [1000 * (attempt.ended - attempt.started) for attempt in refused]
     report.samples["refusal_p50_ms"] = [statistics.median(waits)]
-    report.samples["refusal_p99_ms"] = [percentile(waits, 99)]
+    report.samples["refusal_p99_ms"] = [_p99(waits)]
     if untimed := sum(not attempt.has_retry_time for attempt in refused):
         report.failures.append(f"{untimed} of {len(refused)} refusals gave no time to retry")
 
@@ -201,7 +215,7 @@ async def run(arguments: argparse.Namespace, servers: Servers) -> Report:
     seconds = sum(phase.seconds for phase in overloaded)
     report.samples["offered_over_capacity"] = [len(offered) / seconds / capacity]
     _report_refusals(report, offered)
-    probes.add_to(report, _SLOWEST_HEALTH_MS)
+    _report_health(report, probes)
     if ratio < _LEAST_RATIO:
         report.failures.append(f"useful throughput fell to {ratio:.0%} of its peak")
     return report
