@@ -9,6 +9,7 @@
 #include "cli/client.h"
 #include "cli/command.h"
 #include "cli/model_config.h"
+#include "cli/tls_flags.h"
 #include "net/hub.h"
 
 namespace pando {
@@ -48,7 +49,7 @@ class Bench final : public Command {
         {"--json", &json_, "Print one JSON object"}};
     for (const std::string_view name : kWorkerFlags)
       flags.push_back(*worker_.Find(std::string(name)));
-    return flags;
+    return tls_.AddTo(std::move(flags));
   }
 
   absl::Status Run() override {
@@ -66,6 +67,7 @@ class Bench final : public Command {
     std::string folder;
     if (!target.server.empty()) {
       RETURN_IF_ERROR(Client::For(target.server, target.api_key).status());
+      ASSIGN_OR_RETURN(target.channel.tls, tls_.Open());
     } else if (finds_model) {
       // Downloaded here, where its progress shows and is not timed.
       ASSIGN_OR_RETURN(const LocalModel local,
@@ -118,6 +120,7 @@ class Bench final : public Command {
   ChildCommand worker_{"worker"};
   bench::Options options_;
   std::string name_;
+  TlsFlags tls_{TlsOptions::Role::kClient};
   bool json_ = false;
 };
 

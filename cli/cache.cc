@@ -35,8 +35,6 @@ class Cache final : public Command {
         {"argument", &words_,
          "The file to save or load, or the prompt to explain. Without one, the prompt is read "
          "from standard input"},
-        ServerFlag(server_),
-        ApiKeyFlag(api_key_),
         {"--model", &model_, "For save and explain, if the router has several"},
         {"--request-id", &request_id_, "Explain the past request with this pando-request-id"},
         {"--chat", &chat_, "Explain the prompt as a user's message. --system implies it"},
@@ -44,7 +42,7 @@ class Cache final : public Command {
         {"--cache-salt", &cache_salt_, "The salt that the prompt would be sent with"},
         {"--json", &json_, "Print one JSON object"}};
     std::ranges::copy(media_.Flags(), std::back_inserter(flags));
-    return flags;
+    return client_.Before(flags);
   }
 
   absl::Status Run() override {
@@ -53,7 +51,7 @@ class Cache final : public Command {
       return UsageError("a flag's value is not valid UTF-8");
     }
     RETURN_IF_ERROR(media_.CheckFrames());
-    ASSIGN_OR_RETURN(const Client client, Client::For(server_, api_key_));
+    ASSIGN_OR_RETURN(const Client client, client_.Connect());
     if (action_ == "explain") return Explain(client);
     if (words_.size() != 1 || words_[0].empty()) {
       return UsageError(absl::StrCat("give one file: pando cache ", action_, " FILE"));
@@ -153,8 +151,7 @@ class Cache final : public Command {
 
   std::string action_;
   std::vector<std::string> words_;
-  std::string server_ = kDefaultServer;
-  std::string api_key_;
+  ClientFlags client_;
   std::string model_;
   std::string request_id_;
   std::string system_;

@@ -58,7 +58,7 @@ class Chat final : public Command {
   }
 
   absl::Status Run() override {
-    ASSIGN_OR_RETURN(const Client client, Client::For(settings_.server, settings_.api_key));
+    ASSIGN_OR_RETURN(const Client client, settings_.client.Connect());
     ASSIGN_OR_RETURN(const v1::GenerateRequest opening, settings_.Request());
     ASSIGN_OR_RETURN(const std::vector<v1::Media> first_media, media_.Load());
     RETURN_IF_ERROR(client.Ping());

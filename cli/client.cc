@@ -1,8 +1,10 @@
 #include "cli/client.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/status_macros.h"
@@ -33,17 +35,21 @@ struct Call : grpc::ClientContext {
 
 }  // namespace
 
-absl::StatusOr<Client> Client::For(const std::string& server, const std::string& api_key) {
+absl::StatusOr<Client> Client::For(const std::string& server, const std::string& api_key,
+                                   std::shared_ptr<const Tls> tls) {
   const absl::Status status = ParseHostPort(server).status();
   if (!status.ok()) return UsageError(absl::StrCat("--server ", status.message()));
   if (!std::ranges::all_of(api_key, absl::ascii_isgraph)) {
     return UsageError("--api-key has a space or a character that is not printable ASCII");
   }
-  return Client(server, api_key);
+  return Client(server, api_key, {.tls = std::move(tls)});
 }
 
-Client::Client(const std::string& server, const std::string& api_key)
-    : server_(server), api_key_(api_key), channel_(MakeChannel(server)) {}
+Client::Client(const std::string& server, const std::string& api_key, ChannelOptions options)
+    : server_(server),
+      api_key_(api_key),
+      options_(std::move(options)),
+      channel_(MakeChannel(server, options_)) {}
 
 void Client::Prepare(grpc::ClientContext& context) const {
   if (!api_key_.empty()) context.AddMetadata("authorization", "Bearer " + api_key_);
@@ -52,9 +58,11 @@ void Client::Prepare(grpc::ClientContext& context) const {
 absl::Status Client::Explain(const grpc::Status& status) const {
   if (status.error_code() == grpc::StatusCode::UNAVAILABLE &&
       channel_->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY) {
-    std::string cause = status.error_message();
-    // After gRPC's preamble and the address comes what went wrong.
-    if (cause.starts_with("failed to connect")) cause.erase(0, cause.rfind(": ") + 2);
+    const std::string cause(ExplainConnectFailure(FromGrpcStatus(status), options_).message());
+    if (options_.tls != nullptr && absl::StrContains(cause, "TLS")) {
+      return absl::UnavailableError(
+          absl::StrCat(server_, ": ", cause, "; see --tls, --tls-ca and --tls-name"));
+    }
     return absl::UnavailableError(absl::StrCat(
         "no router answers at ", server_,
         "; start one with `pando serve`, or give its gRPC address with --server (", cause, ")"));
@@ -113,6 +121,18 @@ std::optional<std::string> Client::ReadyModel(const std::vector<std::string>& ad
     model = group->model();
   }
   return model;
+}
+
+std::vector<Flag> ClientFlags::Before(const std::vector<Flag>& flags) {
+  std::vector<Flag> all = tls_.AddTo(
+      {{"--server", &server_, "The router's gRPC address, as HOST:PORT"}, ApiKeyFlag(api_key_)});
+  all.insert(all.end(), flags.begin(), flags.end());
+  return all;
+}
+
+absl::StatusOr<Client> ClientFlags::Connect() const {
+  ASSIGN_OR_RETURN(std::shared_ptr<const Tls> tls, tls_.Open());
+  return Client::For(server_, api_key_, std::move(tls));
 }
 
 }  // namespace pando

@@ -11,6 +11,8 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "cli/command.h"
+#include "cli/tls_flags.h"
+#include "net/grpc_channel.h"
 
 namespace grpc {
 class Channel;
@@ -31,15 +33,12 @@ inline Flag ApiKeyFlag(std::string& key) {
   return {"--api-key", &key, "The key, if the router wants one. PANDO_API_KEY keeps it out of ps"};
 }
 
-inline Flag ServerFlag(std::string& server) {
-  return {"--server", &server, "The router's gRPC address, as HOST:PORT"};
-}
-
 // The terminal commands' connection to a router. Errors are worded for a person. Thread-safe.
 class Client {
  public:
   // Only checks the address: the first call connects.
-  static absl::StatusOr<Client> For(const std::string& server, const std::string& api_key = "");
+  static absl::StatusOr<Client> For(const std::string& server, const std::string& api_key = "",
+                                    std::shared_ptr<const Tls> tls = nullptr);
 
   // Fails if no router answers.
   absl::Status Ping() const;
@@ -64,11 +63,28 @@ class Client {
   absl::Status Explain(const grpc::Status& status) const;
 
  private:
-  Client(const std::string& server, const std::string& api_key);
+  Client(const std::string& server, const std::string& api_key, ChannelOptions options);
 
   std::string server_;
   std::string api_key_;
+  ChannelOptions options_;
   std::shared_ptr<grpc::Channel> channel_;
+};
+
+// The flags that say how to reach a router.
+class ClientFlags {
+ public:
+  // These, followed by `flags`.
+  std::vector<Flag> Before(const std::vector<Flag>& flags);
+
+  absl::StatusOr<Client> Connect() const;
+
+  const std::string& server() const { return server_; }
+
+ private:
+  std::string server_ = kDefaultServer;
+  std::string api_key_;
+  TlsFlags tls_{TlsOptions::Role::kClient};
 };
 
 }  // namespace pando

@@ -31,7 +31,7 @@ class Generate final : public Command {
   }
 
   absl::Status Run() override {
-    ASSIGN_OR_RETURN(const Client client, Client::For(settings_.server, settings_.api_key));
+    ASSIGN_OR_RETURN(const Client client, settings_.client.Connect());
     ASSIGN_OR_RETURN(v1::GenerateRequest request, settings_.Request());
     chat_ |= !settings_.system.empty();
     if (!batch_.input.empty()) {

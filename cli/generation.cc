@@ -29,9 +29,7 @@ absl::StatusOr<std::string> ReadText(const std::string& path) {
 }  // namespace
 
 std::vector<Flag> GenerationFlags::Flags() {
-  return {
-      ServerFlag(server),
-      ApiKeyFlag(api_key),
+  return client.Before({
       {"--model", &model, "The served name, if there are several"},
       {"--system", &system, "A system message to begin the chat with"},
       {"--max-tokens", &max_tokens, "The longest answer"},
@@ -49,7 +47,7 @@ std::vector<Flag> GenerationFlags::Flags() {
       {"--choice", &choices, "Answer with one of these texts. Repeatable"},
       {"--cache-salt", &cache_salt, "Share cache entries only with requests that give the same"},
       {"--timeout", &timeout_seconds, "Seconds that one request may take. 0: no limit"},
-  };
+  });
 }
 
 absl::StatusOr<v1::GenerateRequest> GenerationFlags::Request() const {

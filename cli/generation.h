@@ -23,8 +23,7 @@ struct GenerationFlags {
   absl::StatusOr<v1::GenerateRequest> Request() const;
   absl::Duration Timeout() const;
 
-  std::string server = kDefaultServer;
-  std::string api_key;
+  ClientFlags client;
   std::string model;
   std::string system;
   int max_tokens = 256;

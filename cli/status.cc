@@ -94,18 +94,18 @@ class Status final : public Command {
   std::string Summary() const override { return "Show a router's groups, their load and caches"; }
 
   std::vector<Flag> Flags() override {
-    return {ServerFlag(server_), ApiKeyFlag(api_key_), {"--json", &json_, "Print one JSON object"}};
+    return client_.Before({{"--json", &json_, "Print one JSON object"}});
   }
 
   absl::Status Run() override {
-    ASSIGN_OR_RETURN(const Client client, Client::For(server_, api_key_));
+    ASSIGN_OR_RETURN(const Client client, client_.Connect());
     v1::GetStatusResponse status;
     RETURN_IF_ERROR(client.GetStatus(/*include_trees=*/true, status));
     if (json_) {
       Print(ToJsonText(status) + "\n");
       return absl::OkStatus();
     }
-    Print(absl::StrFormat("Router %s: %s\n  Version   %s\n  Hit rate  %s\n", server_,
+    Print(absl::StrFormat("Router %s: %s\n  Version   %s\n  Hit rate  %s\n", client_.server(),
                           status.ready() ? "ready" : "not ready", status.version(),
                           HitRate(status.cached_prompt_tokens(), status.prompt_tokens())));
     for (const std::string& problem : status.problems()) Print("  Problem   " + problem + "\n");
@@ -114,8 +114,7 @@ class Status final : public Command {
   }
 
  private:
-  std::string server_ = kDefaultServer;
-  std::string api_key_;
+  ClientFlags client_;
   bool json_ = false;
 };
 

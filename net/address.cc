@@ -2,14 +2,18 @@
 
 #include <netdb.h>
 #include <netinet/in.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <limits>
+#include <memory>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "base/format.h"
 #include "base/status_macros.h"
 
 namespace pando {
@@ -26,6 +30,20 @@ absl::Status ListenError(int error, const std::string& context) {
     return absl::InvalidArgumentError(absl::StrCat(context, ": not an address of this machine"));
   }
   return absl::ErrnoToStatus(error, context);
+}
+
+absl::StatusOr<std::shared_ptr<const addrinfo>> AddressToBind(const std::string& host, int port) {
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  const std::string name = bracketed ? host.substr(1, host.size() - 2) : host;
+  const addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(name.c_str(), absl::StrCat(port).c_str(), &hints, &found)) {
+    return absl::InvalidArgumentError(gai_strerror(error));
+  }
+  // Clients of a name with both kinds of address, such as localhost, all try the IPv4 one.
+  const addrinfo* chosen = found;
+  while (chosen->ai_family != AF_INET && chosen->ai_next != nullptr) chosen = chosen->ai_next;
+  return std::shared_ptr<const addrinfo>(chosen, [found](const addrinfo*) { freeaddrinfo(found); });
 }
 
 }  // namespace
@@ -59,23 +77,25 @@ std::string JoinHostPort(std::string_view host, int port) {
   return needs_brackets ? absl::StrCat("[", host, "]:", port) : absl::StrCat(host, ":", port);
 }
 
+bool IsLoopback(const std::string& host) {
+  const auto address = AddressToBind(host, 0);
+  if (!address.ok()) return false;
+  const sockaddr* bound = (*address)->ai_addr;
+  if (bound->sa_family == AF_INET) {
+    return ntohl(reinterpret_cast<const sockaddr_in*>(bound)->sin_addr.s_addr) >> 24 ==
+           IN_LOOPBACKNET;
+  }
+  return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(bound)->sin6_addr);
+}
+
 absl::StatusOr<Listener> Listen(const std::string& host, int port) {
   const std::string context = absl::StrCat("cannot listen on ", JoinHostPort(host, port));
   if (port < 0 || port > kMaxPort) {
     return absl::InvalidArgumentError(absl::StrCat(context, ": ports go up to 65535"));
   }
-  const bool bracketed = host.starts_with('[') && host.ends_with(']');
-  const std::string name = bracketed ? host.substr(1, host.size() - 2) : host;
-  const addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(name.c_str(), absl::StrCat(port).c_str(), &hints, &found)) {
-    return absl::InvalidArgumentError(absl::StrCat(context, ": ", gai_strerror(error)));
-  }
-  const absl::Cleanup release = [found] { freeaddrinfo(found); };
-  // Clients of a name with both kinds of address, such as localhost, all try the IPv4 one.
-  const addrinfo* chosen = found;
-  while (chosen->ai_family != AF_INET && chosen->ai_next != nullptr) chosen = chosen->ai_next;
-
+  const auto address = AddressToBind(host, port);
+  if (!address.ok()) return WithContext(address.status(), context);
+  const addrinfo* chosen = address->get();
   FileDescriptor descriptor(socket(chosen->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const int number = descriptor.get();
   if (number < 0) return ListenError(errno, context);
@@ -92,6 +112,14 @@ absl::StatusOr<Listener> Listen(const std::string& host, int port) {
     return ListenError(errno, context);
   }
   return Listener{std::move(descriptor), ntohs(bound.sin6_port)};
+}
+
+int RaiseFileLimit() {
+  rlimit limit = {};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised = {limit.rlim_max, limit.rlim_max};
+  if (setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
+  return static_cast<int>(std::min<rlim_t>(limit.rlim_cur, std::numeric_limits<int>::max()));
 }
 
 absl::StatusOr<int> ProbePort(const std::string& host, int port) {

@@ -20,6 +20,9 @@ absl::StatusOr<HostPort> ParseHostPort(std::string_view text);
 // The reverse. An IPv6 address gets its brackets.
 std::string JoinHostPort(std::string_view host, int port);
 
+// Whether only this machine can reach a server that listens on `host`.
+bool IsLoopback(const std::string& host);
+
 struct Listener {
   FileDescriptor socket;
   int port = 0;
@@ -28,6 +31,9 @@ struct Listener {
 // Listens on `host` and `port` (0: any free one). An error names the address and the cause, such
 // as a port in use.
 absl::StatusOr<Listener> Listen(const std::string& host, int port);
+
+// Lets the process open as many files and sockets as the system allows it, and returns how many.
+int RaiseFileLimit();
 
 // Listens for a moment only, and returns the port.
 absl::StatusOr<int> ProbePort(const std::string& host, int port);

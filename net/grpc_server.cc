@@ -1,21 +1,53 @@
 #include "net/grpc_server.h"
 
-#include <algorithm>
-#include <limits>
-#include <utility>
-
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/status_macros.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/health_check_service_interface.h"
+#include "grpcpp/resource_quota.h"
 #include "grpcpp/security/server_credentials.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "net/address.h"
+#include "net/bystanders.h"
 #include "net/grpc_channel.h"
+#include "net/tls.h"
 
 namespace pando {
+namespace {
+
+void SetLimits(const GrpcServerOptions& options, grpc::ServerBuilder& builder) {
+  const auto set_time = [&](const char* name, absl::Duration time) {
+    builder.AddChannelArgument(name, ToGrpcMilliseconds(time));
+  };
+  builder.SetMaxReceiveMessageSize(kMaxGrpcMessageBytes);
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  set_time(GRPC_ARG_KEEPALIVE_TIME_MS, options.ping_interval);
+  set_time(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, options.ping_timeout);
+  set_time("grpc.http2.ping_timeout_ms", options.ping_timeout);
+  set_time(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, absl::Milliseconds(400));
+  set_time(GRPC_ARG_MAX_CONNECTION_AGE_MS, options.max_connection_age);
+  set_time(GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, absl::InfiniteDuration());
+  set_time(GRPC_ARG_MAX_CONNECTION_IDLE_MS, options.idle_limit);
+  set_time(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, options.handshake_limit);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  for (const grpc_compression_algorithm kind : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP}) {
+    builder.SetCompressionAlgorithmSupportStatus(kind, options.compression);
+  }
+  if (options.max_connections > 0) {
+    builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, options.max_connections);
+  }
+  if (options.max_streams > 0) {
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, options.max_streams);
+  }
+  if (options.max_buffer_bytes > 0) {
+    builder.SetResourceQuota(grpc::ResourceQuota().Resize(options.max_buffer_bytes));
+  }
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
     const GrpcServerOptions& options, const std::vector<grpc::Service*>& services) {
@@ -26,33 +58,31 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
   // The call also keeps the linker from dropping the reflection library as unused.
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
-  constexpr int kForever = std::numeric_limits<int>::max();
-  const auto age_ms = static_cast<int>(
-      std::min<int64_t>(absl::ToInt64Milliseconds(options.max_connection_age), kForever));
+  RaiseFileLimit();
+
+  std::unique_ptr<GrpcServer> self(new GrpcServer);
   const std::string address = JoinHostPort(options.host, options.port);
-  int port = 0;
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
-  builder.SetMaxReceiveMessageSize(kMaxGrpcMessageBytes);
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 4'000);
-  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, age_ms);
-  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, kForever);
+  builder.AddListeningPort(
+      address,
+      options.tls == nullptr ? grpc::InsecureServerCredentials() : options.tls->ServerCredentials(),
+      &self->port_);
+  SetLimits(options, builder);
+  self->bystanders_ = Bystanders::Watch(builder);
   for (grpc::Service* service : services) builder.RegisterService(service);
-  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
-  if (server == nullptr || port == 0) {
+  self->server_ = builder.BuildAndStart();
+  if (self->server_ == nullptr || self->port_ == 0) {
     return absl::UnavailableError(absl::StrCat("cannot listen on ", address));
   }
-  server->GetHealthCheckService()->SetServingStatus(false);
-  return std::unique_ptr<GrpcServer>(new GrpcServer(std::move(server), port));
+  self->server_->GetHealthCheckService()->SetServingStatus(false);
+  return self;
 }
 
-GrpcServer::GrpcServer(std::unique_ptr<grpc::Server> server, int port)
-    : server_(std::move(server)), port_(port) {}
+GrpcServer::GrpcServer() = default;
 
-GrpcServer::~GrpcServer() { Stop(absl::ZeroDuration()); }
+GrpcServer::~GrpcServer() {
+  if (server_ != nullptr) Stop(absl::ZeroDuration());
+}
 
 void GrpcServer::SetServing(bool serving, const std::vector<std::string>& service_names) {
   grpc::HealthCheckServiceInterface* health = server_->GetHealthCheckService();
@@ -62,6 +92,7 @@ void GrpcServer::SetServing(bool serving, const std::vector<std::string>& servic
 
 void GrpcServer::Stop(absl::Duration grace) {
   server_->GetHealthCheckService()->Shutdown();
+  bystanders_->Dismiss();
   server_->Shutdown(absl::ToChronoTime(absl::Now() + grace));
 }
 

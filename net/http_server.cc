@@ -6,12 +6,15 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <thread>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/status_macros.h"
 #include "net/address.h"
 #include "net/http_loop.h"
@@ -27,11 +30,13 @@ bool Matches(std::string_view pattern, std::string_view path) {
 
 class Server final : public HttpServer {
  public:
-  Server(HttpServerOptions options, std::vector<HttpRoute> routes, Listener listener)
+  Server(HttpServerOptions options, std::vector<HttpRoute> routes, Listener listener, int files)
       : options_(std::move(options)), routes_(std::move(routes)), listener_(std::move(listener)) {
     loops_.resize(std::max(1, options_.threads));
+    const auto load = std::make_shared<HttpLoad>();
+    load->max_surplus = std::clamp<size_t>(files / 16 / loops_.size(), 1, 1024);
     for (auto& loop : loops_) {
-      loop = HttpLoop::Start(options_, std::bind_front(&Server::Route, this));
+      loop = HttpLoop::Start(options_, std::bind_front(&Server::Route, this), load);
     }
     acceptor_ = std::thread(&Server::Accept, this);
   }
@@ -52,10 +57,15 @@ class Server final : public HttpServer {
 
  private:
   void Accept() {
+    bool warned = false;
     for (size_t turn = 0; !stopping_; ++turn) {
-      const int socket = accept4(listener_.socket.get(), nullptr, nullptr, SOCK_CLOEXEC);
+      const int socket =
+          accept4(listener_.socket.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
       if (socket < 0) {
-        absl::SleepFor(absl::Milliseconds(5));  // Descriptors may have run out, for now.
+        if (errno == EMFILE && !std::exchange(warned, true)) {
+          Log(Severity::kWarning, "out of file descriptors, so connections wait; raise ulimit -n");
+        }
+        absl::SleepFor(absl::Milliseconds(5));
         continue;
       }
       const int on = 1;
@@ -101,7 +111,10 @@ class Server final : public HttpServer {
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(HttpServerOptions options,
                                                               std::vector<HttpRoute> routes) {
   ASSIGN_OR_RETURN(Listener listener, Listen(options.host, options.port));
-  return std::make_unique<Server>(std::move(options), std::move(routes), std::move(listener));
+  const int files = RaiseFileLimit();
+  options.max_connections = std::min(options.max_connections, files / 4 * 3);
+  return std::make_unique<Server>(std::move(options), std::move(routes), std::move(listener),
+                                  files);
 }
 
 }  // namespace pando

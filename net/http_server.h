@@ -72,6 +72,8 @@ struct HttpRoute {
   HttpHandler handler;
 };
 
+class Tls;
+
 struct HttpServerOptions {
   std::string host = "127.0.0.1";  // A name or an address. "::" takes IPv4 too.
   int port = 0;                    // 0: any free one.
@@ -81,10 +83,19 @@ struct HttpServerOptions {
   absl::Duration idle_limit = absl::Minutes(2);   // Between requests.
   absl::Duration read_limit = absl::Minutes(1);   // To receive a request once begun; then 408.
   absl::Duration write_limit = absl::Minutes(1);  // For a client that has stopped reading.
-  // The JSON body of an error that the server makes itself: 400, 404, 405, 408, 413, 431 or 500.
-  // If null, the body is the message as plain text. `path` is empty if the request had none.
+  // The JSON body of an error that the server makes itself: 400, 404, 405, 408, 413, 429, 431 or
+  // 500. If null, the body is the message as plain text. `path` is empty if the request had none.
   std::function<std::string(int status, std::string_view message, std::string_view path)>
       json_error;
+  std::shared_ptr<const Tls> tls;  // Null: plain text.
+  absl::Duration handshake_limit = absl::Seconds(20);
+  // A further connection gets one answer: 429 with `retry-after`, unless it asks for one of
+  // `vital_paths`. The limit is lowered to three quarters of the files that the process may open.
+  int max_connections = 65536;
+  std::vector<std::string> vital_paths = {"/healthz", "/readyz", "/metrics"};
+  // While bodies that have not yet arrived whole hold this much, one over 1 MiB gets 429. At twice
+  // this, any of them does.
+  int64_t max_arriving_bytes = 512 << 20;
 };
 
 // HTTP/1.1 with no thread per connection. Destroying it is Stop with no grace.

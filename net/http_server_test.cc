@@ -121,7 +121,7 @@ TEST_F(HttpServerTest, InvitesTheBodyOfARequestThatAsks) {
 }
 
 TEST_F(HttpServerTest, BoundsTheBodiesThatAreArriving) {
-  Start({.max_body_bytes = 2 << 20});
+  Start({.max_arriving_bytes = 16 << 20});
   const std::string all_but_a_byte =
       "POST /echo HTTP/1.1\r\nConnection: close\r\nContent-Length: 2000001\r\n\r\n" +
       std::string(2'000'000, 'x');

@@ -52,9 +52,11 @@ std::string FormatLastChunk(const HttpFraming& framing) {
 HttpError MakeHttpError(const HttpServerOptions& options, int status, std::string_view message,
                         std::string_view path) {
   const std::string text = ToValidUtf8(message);
-  if (!options.json_error) return {{.status = status}, text + "\n"};
-  return {{.status = status, .content_type = "application/json"},
-          options.json_error(status, text, path)};
+  HttpHead head = {.status = status};
+  if (status == 429) head.headers.emplace_back("retry-after", "1");
+  if (!options.json_error) return {head, text + "\n"};
+  head.content_type = "application/json";
+  return {head, options.json_error(status, text, path)};
 }
 
 }  // namespace pando

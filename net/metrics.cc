@@ -5,12 +5,14 @@
 #include <cmath>
 #include <cstdint>
 #include <ctime>
+#include <filesystem>
 #include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/files.h"
 #include "base/version.h"
+#include "net/tls.h"
 #include "prometheus/text_serializer.h"
 
 namespace pando {
@@ -34,6 +36,29 @@ double ResidentBytes() {
   double pages = 0;
   if (fields.size() < 2 || !absl::SimpleAtod(fields[1], &pages)) return std::nan("");
   return pages * static_cast<double>(sysconf(_SC_PAGESIZE));
+}
+
+double OpenFiles() {
+  std::error_code error;
+  const std::filesystem::directory_iterator files("/proc/self/fd", error);
+  return error ? std::nan("") : static_cast<double>(std::distance(begin(files), end(files)) - 1);
+}
+
+void AddCertificates(std::vector<prometheus::MetricFamily>& families) {
+  prometheus::MetricFamily expiry = {"pando_certificate_expiry_timestamp_seconds",
+                                     "When the certificate in use expires.", MetricType::Gauge};
+  prometheus::MetricFamily stale = {"pando_certificate_reload_failing",
+                                    "1 while the certificate's files cannot be used.",
+                                    MetricType::Gauge};
+  for (const TlsState& state : TlsStates()) {
+    prometheus::ClientMetric metric;
+    metric.label = {{"use", state.role == TlsOptions::Role::kCluster ? "cluster" : "clients"}};
+    metric.gauge.value = static_cast<double>(absl::ToUnixSeconds(state.expiry));
+    expiry.metric.push_back(metric);
+    metric.gauge.value = state.stale ? 1 : 0;
+    stale.metric.push_back(metric);
+  }
+  if (!expiry.metric.empty()) families.insert(families.end(), {expiry, stale});
 }
 
 }  // namespace
@@ -60,6 +85,11 @@ std::string MetricsText(std::vector<prometheus::MetricFamily> families) {
                               static_cast<double>(std::clock()) / CLOCKS_PER_SEC));
   families.push_back(OneValue("process_start_time_seconds", "Start time since the Unix epoch.",
                               MetricType::Gauge, static_cast<double>(kStartTime)));
+  families.push_back(
+      OneValue("process_open_fds", "Open files and sockets.", MetricType::Gauge, OpenFiles()));
+  families.push_back(OneValue("process_max_fds", "The most that may be open.", MetricType::Gauge,
+                              static_cast<double>(sysconf(_SC_OPEN_MAX))));
+  AddCertificates(families);
   return prometheus::TextSerializer().Serialize(families);
 }
 

@@ -14,7 +14,7 @@ namespace pando {
 std::vector<double> LatencyBuckets(double lowest = 0.001, double highest = 250);
 
 // `families`, such as Registry::Collect gives, in Prometheus's text format. Adds
-// pando_build_info{version} and the standard process_* metrics: resident memory, CPU, start time.
+// pando_build_info{version}, pando_certificate_* and the standard process_* metrics.
 std::string MetricsText(std::vector<prometheus::MetricFamily> families);
 
 // Answers a scrape with MetricsText.

@@ -53,7 +53,7 @@ absl::StatusOr<Session> Session::Open(const Target& target,
   session.api_key_ = target.api_key;
   if (!target.server.empty()) {
     session.address_ = target.server;
-    session.channel_ = MakeChannel(target.server);
+    session.channel_ = MakeChannel(target.server, target.channel);
     RETURN_IF_ERROR(session.GetFacts().status());
     return session;
   }

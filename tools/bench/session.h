@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/process.h"
+#include "net/grpc_channel.h"
 
 namespace grpc {
 class Channel;
@@ -23,6 +24,7 @@ namespace pando::bench {
 struct Target {
   std::string server;
   std::string api_key;
+  ChannelOptions channel;
   std::string served_name;
   ChildOptions worker;
 };
