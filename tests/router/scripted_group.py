@@ -35,6 +35,9 @@ class ScriptedGroup(worker_pb2_grpc.WorkerServicer, transfer_pb2_grpc.TransferSe
         self.reports = queue.Queue()  # Changes to the next WatchResponse.
         self.proceed = threading.Event()
         self.proceed.set()
+        self.reporting = threading.Event()
+        self.reporting.set()
+        self.drained = False
         self.server = grpc.server(concurrent.futures.ThreadPoolExecutor(48))
         worker_pb2_grpc.add_WorkerServicer_to_server(self, self.server)
         transfer_pb2_grpc.add_TransferServicer_to_server(self, self.server)
@@ -42,7 +45,26 @@ class ScriptedGroup(worker_pb2_grpc.WorkerServicer, transfer_pb2_grpc.TransferSe
         self.server.start()
 
     def refuse(self, code, message="scripted refusal"):
-        self.script = lambda context: context.abort(code, message)
+        def script(context):
+            if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+                context.set_trailing_metadata([("pando-ending", "ENDING_REFUSED")])
+            context.abort(code, message)
+
+        self.script = script
+
+    @staticmethod
+    def end(context, ending, code=grpc.StatusCode.UNAVAILABLE):
+        context.set_trailing_metadata([("pando-ending", ending)])
+        context.abort(code, "scripted ending")
+
+    def drain(self):
+        """Takes no more requests, and cuts short those that wait for `proceed`."""
+        self.state["draining"] = True
+        self.refuse(grpc.StatusCode.UNAVAILABLE)
+        self.drained = True
+
+    def restart(self):
+        self.description.epoch = self.state["epoch"] = self.description.epoch + 1
 
     def set_waiting(self, count, *routers):
         """Reports so many waiting requests, and returns once the routers have heard."""
@@ -60,7 +82,8 @@ class ScriptedGroup(worker_pb2_grpc.WorkerServicer, transfer_pb2_grpc.TransferSe
     def script(self, context):
         yield self.chunk("a")
         while context.is_active() and not self.proceed.wait(0.01):
-            pass
+            if self.drained:
+                self.end(context, "ENDING_STOPPED")
         yield self.chunk("b", "FINISH_REASON_STOP")
 
     @staticmethod
@@ -80,6 +103,8 @@ class ScriptedGroup(worker_pb2_grpc.WorkerServicer, transfer_pb2_grpc.TransferSe
         fields = {"snapshot": True}
         sequence = 0
         while context.is_active():
+            if not self.reporting.wait(0.05):
+                continue
             yield wire.WatchResponse(**{"epoch": 1, "sequence": sequence, **self.state, **fields})
             sequence += 1
             fields = {}
@@ -110,9 +135,10 @@ class ScriptedGroup(worker_pb2_grpc.WorkerServicer, transfer_pb2_grpc.TransferSe
 
 
 @contextlib.contextmanager
-def routed(*groups, flags=(), ready=True):
+def routed(*groups, flags=(), ready=True, addresses=None):
     """Yields a router in front of `groups`, and stops them afterwards."""
-    workers = [flag for group in groups for flag in ("--worker", group.address)]
+    addresses = addresses or [group.address for group in groups]
+    workers = [flag for address in addresses for flag in ("--worker", address)]
     try:
         with harness.Server("router", *workers, *flags, ready=ready) as router:
             if ready:

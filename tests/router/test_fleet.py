@@ -79,7 +79,7 @@ def test_group_that_starts_empty_warms_from_a_peer(scripted, flags):
     warm = scripted.ScriptedGroup(arithmetic="a", load=WARM)
     new = scripted.ScriptedGroup(arithmetic="a")
     with scripted.routed(warm, new, flags=flags) as router:
-        new.description.epoch = new.state["epoch"] = 2
+        new.restart()
         wait_until(lambda: new.watches == 2)
         wait_for(router, "ready", 2)
         expected = [] if flags else [(warm.address, False)]

@@ -55,9 +55,9 @@ def test_every_group_full_is_429(scripted, group, connect, pb):
         assert error.value.code() == Code.RESOURCE_EXHAUSTED
 
 
-def test_stream_that_has_begun_fails_instead_of_repeating(scripted, group):
+def test_stream_that_no_group_takes_over_ends_with_an_error(scripted, group):
     group.proceed.clear()
-    with scripted.routed(group) as router:
+    with scripted.routed(group, flags=["--failover-seconds", 0.1]) as router:
         _, events = open_stream(router)
         group.server.stop(None)
         (last,) = events
