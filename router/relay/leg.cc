@@ -108,13 +108,15 @@ void Leg::Wait() {
   if (!waiting_since_) waiting_since_ = SteadyNow();
   const int step = ++steps_;
   const std::shared_ptr<Leg> self = shared_from_this();
-  SetCancel(step, services_.room.Join({.model = job_->request().model,
-                                       .tenant = job_->request().tenant,
-                                       .tokens = *tokens,
-                                       .since = *waiting_since_,
-                                       .deadline = job_->deadline(),
-                                       .try_start = std::bind_front(&Leg::TryStart, self),
-                                       .give_up = std::bind_front(&Leg::End, self)}));
+  SetCancel(step,
+            services_.room.Join({.model = job_->request().model,
+                                 .tenant = job_->request().tenant,
+                                 .tokens = *tokens,
+                                 .since = *waiting_since_,
+                                 .deadline = job_->deadline(),
+                                 .under_way = prompt_ > 0 || retrying_ || job_->request().continues,
+                                 .try_start = std::bind_front(&Leg::TryStart, self),
+                                 .give_up = std::bind_front(&Leg::End, self)}));
 }
 
 void Leg::Pause(absl::Duration time) {

@@ -103,7 +103,12 @@ def streaming(stub, pb, **fields):
 SAMPLINGS = {
     "seeded, with log-probabilities": {"logprobs": 2, "prompt_logprobs_from": 0, "top_p": 0.9},
     "penalties": {"temperature": 0, "logit_bias": FEW_TOKENS, "logprobs": 0, **PENALTIES},
-    "drafts": {"temperature": 0, "logit_bias": {97: 100}, "max_tokens": 24, "logprobs": 0},
+    "repeats that invite drafts": {
+        "temperature": 0,
+        "logit_bias": {97: 100},
+        "max_tokens": 24,
+        "logprobs": 0,
+    },
     "no output": {"max_tokens": 0, "n": 2, "prompt_logprobs_from": 0},
     "characters of several tokens": {"regex": "[東京é😀]{5}", "max_tokens": 30},
     "ends inside a character": {"regex": "[東京]{9}", "max_tokens": 7},
@@ -174,6 +179,7 @@ def test_streamed_events(proxy, router):
     def ask(salt):
         echoed = events("/v1/completions", {"prompt": "Once", "echo": True, **GREEDY})
         messages = events("/v1/messages", {"messages": CHAT, "cache_salt": salt, **GREEDY})
+        del messages[0]["message"]["usage"]["output_tokens"]  # However many came first.
         return (
             "".join(event["choices"][0]["text"] for event in echoed),
             "".join(event.get("delta", {}).get("text", "") for event in messages),
