@@ -56,7 +56,7 @@ void Discovery::Publish() {
     }
     if (!lookups_[i].problem.empty()) problems.push_back(lookups_[i].problem);
   }
-  fleet_.SetMembers(addresses, std::move(problems));
+  fleet_.SetMembers(addresses, std::move(problems), options_.channel);
 }
 
 }  // namespace pando::router

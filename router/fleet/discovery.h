@@ -9,6 +9,7 @@
 #include "absl/synchronization/notification.h"
 #include "absl/time/time.h"
 #include "net/address.h"
+#include "net/grpc_channel.h"
 #include "router/fleet/fleet.h"
 
 namespace pando::router {
@@ -18,6 +19,7 @@ struct DiscoveryOptions {
   std::vector<HostPort> names;    // Each address that one of these resolves to is a member.
   std::string dns_server;         // Empty: the system's.
   absl::Duration interval = absl::Seconds(2);
+  ChannelOptions channel;  // To each member.
 };
 
 // Keeps a fleet's members in step with DNS, on a thread of its own, until it is destroyed. A name

@@ -44,10 +44,11 @@ Fleet::~Fleet() {
   followers_gone_.WaitForNotification();
 }
 
-void Fleet::SetMembers(std::set<std::string> addresses, std::vector<std::string> problems) {
-  threads_.reports.Post([this, addresses = std::move(addresses), problems = std::move(problems)] {
-    ChangeMembers(addresses, problems);
-  });
+void Fleet::SetMembers(std::set<std::string> addresses, std::vector<std::string> problems,
+                       ChannelOptions channel) {
+  threads_.reports.Post(
+      [this, addresses = std::move(addresses), problems = std::move(problems),
+       channel = std::move(channel)] { ChangeMembers(addresses, problems, channel); });
 }
 
 void Fleet::OnReadiness(std::function<void(bool)> callback) {
@@ -189,8 +190,8 @@ void Fleet::FlushCaches(std::function<void(absl::StatusOr<int64_t>)> done) {
   }
 }
 
-void Fleet::ChangeMembers(const std::set<std::string>& addresses,
-                          std::vector<std::string> problems) {
+void Fleet::ChangeMembers(const std::set<std::string>& addresses, std::vector<std::string> problems,
+                          const ChannelOptions& channel) {
   std::erase_if(retired_, [](const auto& follower) { return follower.expired(); });
   for (auto& [address, member] : members_) {
     if (addresses.contains(address)) continue;
@@ -209,7 +210,7 @@ void Fleet::ChangeMembers(const std::set<std::string>& addresses,
       if (member.follower != nullptr) continue;
       member.status.address = address;
       member.follower = joined.emplace_back(std::make_shared<Follower>(
-          address, options_.silence, lent_threads_,
+          address, channel, options_.silence, lent_threads_,
           Follower::Listener{std::bind_front(&Fleet::Receive, this, std::ref(member)),
                              std::bind_front(&Fleet::Lose, this, std::ref(member))}));
     }

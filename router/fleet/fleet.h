@@ -55,7 +55,8 @@ class Fleet {
 
   // Soon connects to new addresses and drops the others, whose running streams go on. `problems`
   // says why some may be missing.
-  void SetMembers(std::set<std::string> addresses, std::vector<std::string> problems);
+  void SetMembers(std::set<std::string> addresses, std::vector<std::string> problems,
+                  ChannelOptions channel);
 
   // These callbacks run under the fleet's lock: the first now and whenever readiness may have
   // changed, and the second whenever a group may have gained room.
@@ -98,7 +99,8 @@ class Fleet {
   };
 
   // These run on the thread of reports, which alone changes the members.
-  void ChangeMembers(const std::set<std::string>& addresses, std::vector<std::string> problems);
+  void ChangeMembers(const std::set<std::string>& addresses, std::vector<std::string> problems,
+                     const ChannelOptions& channel);
   absl::Status Receive(Member& member, const std::shared_ptr<const Session>& session,
                        const Report& report);
   void Lose(Member& member, const absl::Status& reason);

@@ -22,9 +22,10 @@ std::atomic<GroupId> next_session_id = 1;
 
 }  // namespace
 
-Follower::Follower(std::string address, absl::Duration silence,
+Follower::Follower(std::string address, ChannelOptions channel, absl::Duration silence,
                    std::shared_ptr<FollowerThreads> threads, Listener listener)
     : address_(std::move(address)),
+      channel_(std::move(channel)),
       silence_(silence),
       threads_(std::move(threads)),
       listener_(std::move(listener)),
@@ -48,10 +49,11 @@ void Follower::Stop() {
 void Follower::Connect() {
   if (stopped_) return;
   // A new channel each time, so that neither gRPC's backoff nor its DNS cache delays us.
-  session_ = std::make_shared<Session>(Session{.id = next_session_id++,
-                                               .address = address_,
-                                               .opened = SteadyNow(),
-                                               .client = std::make_shared<WorkerClient>(address_)});
+  session_ = std::make_shared<Session>(
+      Session{.id = next_session_id++,
+              .address = address_,
+              .opened = SteadyNow(),
+              .client = std::make_shared<WorkerClient>(address_, channel_)});
   std::erase_if(clients_, [](const auto& client) { return client.expired(); });
   clients_.push_back(session_->client);
   const auto on_report = [self = shared_from_this()](Report report, ReadPause pause) {
@@ -136,7 +138,7 @@ void Follower::Lose(const CallEnd& end) {
     if (end.ending == Ending::kStopped) life_->NoteEnd(Fate::kSurvived);
     const bool is_loading = end.ending == Ending::kRefused && absl::IsUnavailable(end.status);
     if (end.ending == Ending::kFailed || is_loading) life_->NoteEnd(Fate::kDied);
-    failure = end.status;
+    failure = ExplainConnectFailure(end.status, channel_);
   }
   if (std::exchange(session_, nullptr)->identity.text != nullptr) away_since_ = SteadyNow();
   if (retired_) return Stop();

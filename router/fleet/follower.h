@@ -34,8 +34,8 @@ class Follower : public std::enable_shared_from_this<Follower> {
     std::function<void(const absl::Status&)> on_lost;
   };
 
-  Follower(std::string address, absl::Duration silence, std::shared_ptr<FollowerThreads> threads,
-           Listener listener);
+  Follower(std::string address, ChannelOptions channel, absl::Duration silence,
+           std::shared_ptr<FollowerThreads> threads, Listener listener);
 
   // Call it once.
   void Start();
@@ -55,6 +55,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
   void After(absl::Duration delay, void (Follower::*method)());
 
   const std::string address_;
+  const ChannelOptions channel_;
   const absl::Duration silence_;
   const std::shared_ptr<FollowerThreads> threads_;
   const Listener listener_;

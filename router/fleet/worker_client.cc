@@ -6,7 +6,6 @@
 #include "base/status_macros.h"
 #include "grpcpp/channel.h"
 #include "grpcpp/client_context.h"
-#include "net/grpc_channel.h"
 #include "net/grpc_status.h"
 #include "pando/v1/transfer.grpc.pb.h"
 #include "pando/v1/worker.grpc.pb.h"
@@ -128,14 +127,16 @@ void WriteOrder(const RunOrder& order, v1::RunRequest& wire) {
 }  // namespace
 
 struct WorkerClient::Grpc {
-  explicit Grpc(const std::string& address) : channel(MakeChannel(address)), stub(channel) {}
+  Grpc(const std::string& address, const ChannelOptions& options)
+      : channel(MakeChannel(address, options)), stub(channel) {}
 
   std::shared_ptr<grpc::Channel> channel;
   v1::Worker::Stub stub;
   std::shared_ptr<OpenRuns> runs = std::make_shared<OpenRuns>();
 };
 
-WorkerClient::WorkerClient(const std::string& address) : grpc_(std::make_unique<Grpc>(address)) {}
+WorkerClient::WorkerClient(const std::string& address, const ChannelOptions& options)
+    : grpc_(std::make_unique<Grpc>(address, options)) {}
 
 WorkerClient::~WorkerClient() = default;
 

@@ -12,16 +12,13 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "net/grpc_channel.h"
 #include "router/fleet/call_end.h"
 #include "router/index/cache_update.h"
 #include "router/policy/group_load.h"
 #include "router/request/model_text.h"
 #include "router/request/request.h"
 #include "text/text_files.h"
-
-namespace grpc {
-class Channel;
-}  // namespace grpc
 
 // worker.proto in plain structs. It describes the fields.
 
@@ -122,7 +119,7 @@ struct RunListener {
 // Calls that have started outlive this object.
 class WorkerClient {
  public:
-  explicit WorkerClient(const std::string& address);
+  WorkerClient(const std::string& address, const ChannelOptions& options);
   ~WorkerClient();
 
   // Blocks. Leaves the files empty if the group's fingerprint is one of `known`.
