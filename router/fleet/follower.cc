@@ -83,7 +83,7 @@ void Follower::Identify(Report report, ReadPause pause) {
 
 void Follower::Adopt(Identity identity) {
   if (identity.description.epoch != last_identity_.description.epoch) {
-    std::exchange(life_, std::make_shared<Life>())->NoteEnd(Fate::kDied);
+    std::exchange(life_, std::make_shared<Life>())->NoteSuccessor();
   }
   last_identity_ = identity;
   session_->identity = std::move(identity);
@@ -98,7 +98,7 @@ void Follower::Receive(Report report, ReadPause pause) {
     return Fail(absl::UnavailableError("the group has restarted"));
   }
   silent_ticks_ = 0;
-  life_->NoteReport(session_->opened, SteadyNow());
+  life_->NoteReport(report, session_->opened, SteadyNow());
   if (retired_) return;
   if (const absl::Status status = listener_.on_report(session_, report); !status.ok()) Fail(status);
 }
@@ -136,8 +136,9 @@ void Follower::Lose(const CallEnd& end) {
   if (failure.ok()) {
     if (end.ending == Ending::kLost) session_->client->NoteBreak(end.at);
     if (end.ending == Ending::kStopped) life_->NoteEnd(Fate::kSurvived);
+    if (end.ending == Ending::kFailed) life_->NoteEnd(Fate::kDied);
     const bool is_loading = end.ending == Ending::kRefused && absl::IsUnavailable(end.status);
-    if (end.ending == Ending::kFailed || is_loading) life_->NoteEnd(Fate::kDied);
+    if (is_loading) life_->NoteSuccessor();
     failure = ExplainConnectFailure(end.status, channel_);
   }
   if (std::exchange(session_, nullptr)->identity.text != nullptr) away_since_ = SteadyNow();

@@ -2,9 +2,11 @@
 #define PANDO_ROUTER_FLEET_LIFE_H_
 
 #include <algorithm>
+#include <cstdint>
 
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
+#include "router/fleet/worker_client.h"
 #include "router/policy/death_toll.h"
 
 namespace pando::router {
@@ -13,20 +15,31 @@ namespace pando::router {
 class Life {
  public:
   // A report has come at `now`, on a connection that was made at `opened`.
-  void NoteReport(absl::Time opened, absl::Time now) {
+  void NoteReport(const Report& report, absl::Time opened, absl::Time now) {
     const absl::MutexLock lock(mutex_);
     alive_at_ = std::max({alive_at_, opened, now - kLongestTransit});
+    // A group that has stalled reports that it drains too, but takes no steps.
+    const bool stepped = report.load.forward_steps != steps_;
+    steps_ = report.load.forward_steps;
+    stopping_ = report.draining && (stopping_ || stepped || report.load.running_requests == 0);
   }
 
-  // kSurvived for a clean stop. Only the first end counts.
+  // The group has said how it ends: kSurvived for a clean stop. Only the first end counts.
   void NoteEnd(Fate fate) {
     const absl::MutexLock lock(mutex_);
     if (end_ == Fate::kUnknown) end_ = fate;
   }
 
+  // Another process has answered in its place.
+  void NoteSuccessor() {
+    const absl::MutexLock lock(mutex_);
+    if (end_ == Fate::kUnknown && !stopping_) end_ = Fate::kDied;
+  }
+
   Fate FateSince(absl::Time time) {
     const absl::MutexLock lock(mutex_);
-    return alive_at_ > time ? Fate::kSurvived : end_;
+    // The last words of a group that stops can be lost with its connection.
+    return alive_at_ > time || (stopping_ && end_ == Fate::kUnknown) ? Fate::kSurvived : end_;
   }
 
  private:
@@ -35,6 +48,8 @@ class Life {
 
   absl::Mutex mutex_;
   absl::Time alive_at_ = absl::InfinitePast();
+  int64_t steps_ = 0;
+  bool stopping_ = false;
   Fate end_ = Fate::kUnknown;
 };
 

@@ -228,6 +228,28 @@ def test_cut_links_drains_and_refusals_are_no_deaths(scripted):
         link.server_close()
 
 
+@pytest.mark.parametrize("stalled", [False, True])
+def test_group_that_vanishes_while_it_drains_died_only_if_it_had_stalled(scripted, stalled):
+    groups = [scripted.ScriptedGroup(load={"running_requests": 1}) for _ in range(3)]
+
+    def state_of(group):
+        listed = router.get("/status.json").json()["groups"]
+        return next(each["state"] for each in listed if each["address"] == group.address)
+
+    def script(group, context, turn):
+        if turn < 2:
+            load = {"running_requests": 1, "forward_steps": 0 if stalled else 1}
+            group.state = {"draining": True, "load": load}
+            wait_until(lambda: state_of(group) == "draining")
+            group.server.stop(None)
+            hang(context)
+        yield group.chunk("a", "FINISH_REASON_STOP")
+
+    follow(groups, script)
+    with scripted.routed(*groups, flags=["--failover-seconds", 0.5]) as router:
+        assert (TWO_DEATHS in router.post("/v1/completions", {"prompt": "x"}).text) == stalled
+
+
 def test_death_after_the_last_chunk_costs_nothing(scripted, group):
     def script(context):
         yield group.chunk("a", "FINISH_REASON_STOP")
