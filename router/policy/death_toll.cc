@@ -29,7 +29,7 @@ absl::Status DeathToll::Judge(absl::Time now) {
   if (suspected.size() < 2) return absl::OkStatus();
   if (dead.size() < 2) return absl::UnavailableError("two groups may have died");
   return absl::FailedPreconditionError(absl::StrCat(
-      "two groups died while they ran this request (", dead.begin()->first, " and ",
+      "two groups died or went silent while they ran this request (", dead.begin()->first, " and ",
       dead.rbegin()->first, "); it may be the cause, so it is not passed on to a third"));
 }
 

@@ -40,7 +40,6 @@ void Failover::NoteQueued() {
 }
 
 Failover::Step Failover::Next(absl::Time now) {
-  if (!interrupted_) return {};
   absl::Status verdict = toll_.Judge(now);
   if (absl::IsUnavailable(verdict)) return PauseAfter(now - interrupted_at_);
   if (!verdict.ok() || fruitless_ >= kMaxAttempts) {
