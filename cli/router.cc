@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "cli/command.h"
+#include "cli/tls_flags.h"
 #include "net/address.h"
 
 namespace pando {
@@ -29,7 +30,7 @@ class Router : public Command {
   }
 
   std::vector<Flag> Flags() override {
-    return {
+    return cluster_tls_.AddTo(tls_.AddTo({
         {"--worker", &workers_, "HOST:PORT of a worker group. Repeatable"},
         {"--discover", &names_, "DNS-NAME:PORT whose addresses are worker groups. Repeatable"},
         {"--dns-server", &dns_server_, "ADDRESS:PORT to ask for --discover, not the system's"},
@@ -64,6 +65,9 @@ class Router : public Command {
         {"--max-wait-seconds", &max_wait_seconds_, "How long one of those may wait", {}, 0.01, 1e6},
         {"--media-host", &media_hosts_, "HOST or HOST:PORT to fetch pictures from. Repeatable"},
         {"--media-seconds", &media_seconds_, "How long a request's URLs may take", {}, 0.01, 3600},
+        {"--max-connections", &max_connections_, "Connections to each port", {}, 1},
+        {"--idle-seconds", &idle_seconds_, "Close a connection that is idle so long", {}, 1, 1e6},
+        {"--no-grpc-compression", &no_grpc_compression_, "Refuse compressed gRPC requests"},
         {"--max-connection-age",
          &connection_seconds_,
          "Seconds before a gRPC client is asked to reconnect; 0 for never",
@@ -76,7 +80,7 @@ class Router : public Command {
          {},
          0,
          1e6},
-    };
+    }));
   }
 
   absl::Status Run() override {
@@ -99,6 +103,9 @@ class Router : public Command {
         .max_flight_mebibytes = max_flight_mib_,
         .max_waiting = max_waiting_,
         .max_wait = absl::Seconds(max_wait_seconds_),
+        .max_connections = max_connections_,
+        .idle_limit = absl::Seconds(idle_seconds_),
+        .grpc_compression = !no_grpc_compression_,
         .drain_limit = absl::Seconds(drain_seconds_),
         .media_limit = absl::Seconds(media_seconds_),
     };
@@ -109,6 +116,8 @@ class Router : public Command {
     ASSIGN_OR_RETURN(options.discovery.names, ParseAddresses("--discover", names_));
     if (policy_ == "round-robin") options.policy = router::Policy::kRoundRobin;
     if (connection_seconds_ > 0) options.max_connection_age = absl::Seconds(connection_seconds_);
+    ASSIGN_OR_RETURN(options.tls, tls_.Open());
+    ASSIGN_OR_RETURN(options.discovery.channel.tls, cluster_tls_.Open());
     return router::RunRouter(options);
   }
 
@@ -123,6 +132,8 @@ class Router : public Command {
   std::string host_ = "127.0.0.1";
   int http_port_ = 8000;
   int grpc_port_ = 50051;
+  TlsFlags tls_{TlsOptions::Role::kServer};
+  TlsFlags cluster_tls_{TlsOptions::Role::kCluster};
   std::string api_keys_;
   router::TenantLimits tenant_limits_;
   bool no_transfers_ = false;
@@ -132,6 +143,9 @@ class Router : public Command {
   double max_wait_seconds_ = 300;
   std::vector<std::string> media_hosts_;
   double media_seconds_ = 30;
+  int max_connections_ = 16384;
+  double idle_seconds_ = 120;
+  bool no_grpc_compression_ = false;
   double connection_seconds_ = 300;
   double drain_seconds_ = 30;
 };

@@ -35,10 +35,47 @@ namespace {
 
 // For the last bytes of answers that have ended to reach their clients.
 constexpr absl::Duration kFlushLimit = absl::Seconds(2);
+// For each port: the requests that have yet to reach the relay, which has a budget of its own.
+constexpr int64_t kMaxArrivingBytes = 512 << 20;
 
 std::string ServerErrorJson(int status, std::string_view message, std::string_view path) {
   return (path.starts_with("/v1/messages") ? AnthropicHttpErrorJson : HttpErrorJson)(status,
                                                                                      message);
+}
+
+GrpcServerOptions GrpcOptions(const RouterOptions& options) {
+  GrpcServerOptions grpc{options.host, options.grpc_port, options.max_connection_age};
+  grpc.tls = options.tls;
+  grpc.max_connections = options.max_connections;
+  grpc.max_buffer_bytes = kMaxArrivingBytes;
+  grpc.idle_limit = options.idle_limit;
+  grpc.compression = options.grpc_compression;
+  return grpc;
+}
+
+HttpServerOptions HttpOptions(const RouterOptions& options) {
+  return {.host = options.host,
+          .port = options.http_port,
+          .max_body_bytes = kMaxBodyBytes,
+          .idle_limit = options.idle_limit,
+          .json_error = ServerErrorJson,
+          .tls = options.tls,
+          .max_connections = options.max_connections,
+          .max_arriving_bytes = kMaxArrivingBytes};
+}
+
+void WarnIfExposed(const RouterOptions& options) {
+  if (IsLoopback(options.host)) return;
+  if (options.api_keys.empty()) {
+    Log(Severity::kWarning,
+        "listening beyond loopback with no keys: whoever can connect is an admin; give --api-keys",
+        {{"host", options.host}});
+  } else if (options.tls == nullptr) {
+    Log(Severity::kWarning,
+        "listening beyond loopback with no TLS: keys and prompts travel in plain text; give "
+        "--tls-cert and --tls-key",
+        {{"host", options.host}});
+  }
 }
 
 void Drain(absl::Duration limit, Fleet& fleet, Relay& relay, GrpcServer& grpc, HttpServer& http) {
@@ -84,13 +121,10 @@ absl::Status RunRouter(const RouterOptions& options) {
   std::ranges::move(StatusRoutes(*keys, fleet, metrics, history), std::back_inserter(routes));
 
   ASSIGN_OR_RETURN(const auto grpc,
-                   GrpcServer::Start({options.host, options.grpc_port, options.max_connection_age},
+                   GrpcServer::Start(GrpcOptions(options),
                                      {inference.get(), cache.get(), admin.get(), snapshots.get()}));
-  ASSIGN_OR_RETURN(const auto http, HttpServer::Start({.host = options.host,
-                                                       .port = options.http_port,
-                                                       .max_body_bytes = kMaxBodyBytes,
-                                                       .json_error = ServerErrorJson},
-                                                      std::move(routes)));
+  ASSIGN_OR_RETURN(const auto http, HttpServer::Start(HttpOptions(options), std::move(routes)));
+  WarnIfExposed(options);
   fleet.OnReadiness([&](bool ready) {
     grpc->SetServing(ready, {"pando.v1.Inference", "pando.v1.Cache", "pando.v1.Snapshots"});
   });

@@ -1,10 +1,12 @@
 #ifndef PANDO_ROUTER_ROUTER_H_
 #define PANDO_ROUTER_ROUTER_H_
 
+#include <memory>
 #include <string>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "net/grpc_channel.h"
 #include "net/host_list.h"
 #include "router/fleet/discovery.h"
 #include "router/fleet/fleet.h"
@@ -17,6 +19,7 @@ struct RouterOptions {
   std::string host;
   int http_port = 0;  // 0: any free one.
   int grpc_port = 0;
+  std::shared_ptr<const Tls> tls;  // For clients. Null: plain text.
   DiscoveryOptions discovery;
   FleetOptions fleet;
   Policy policy = Policy::kCacheAware;
@@ -28,6 +31,9 @@ struct RouterOptions {
   int max_waiting = 0;
   absl::Duration max_wait;
   absl::Duration max_connection_age = absl::InfiniteDuration();
+  int max_connections = 0;  // To each port.
+  absl::Duration idle_limit;
+  bool grpc_compression = true;
   absl::Duration drain_limit;
   HostList media_hosts;
   absl::Duration media_limit;  // For fetching the URLs of one request.

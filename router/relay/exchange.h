@@ -21,6 +21,9 @@ namespace pando::router {
 
 std::string NewRequestId();
 
+// The memory that an exchange needs for the request's constraint and biases, with its legs' copies.
+size_t HeldSamplingBytes(const Request& request);
+
 // One call from arrival to end: runs a leg for each prompt, merges their outputs, and counts and
 // logs the result. The first failure cancels the rest. Thread-safe.
 class Exchange : public std::enable_shared_from_this<Exchange> {

@@ -43,6 +43,9 @@ void Abandon(const std::weak_ptr<Exchange>& exchange, absl::Time deadline) {
 struct Relay::Ticket {
   explicit Ticket(const ByteBudget& budget) : bytes(budget) {}
 
+  absl::Status Charge(size_t more) {
+    return more < kSmallBytes ? absl::OkStatus() : bytes.Grow(static_cast<int64_t>(more));
+  }
   void Conclude() const {
     if (place != nullptr) place->Release();
   }
@@ -73,6 +76,13 @@ std::function<void()> Relay::Start(Call call) {
   const absl::Status queue =
       known.ok() && !call.continues ? room_.Admit(model, caller.tenant) : absl::OkStatus();
   const auto ticket = std::make_shared<Ticket>(budget_);
+  if (!call.continues) {
+    call.parse = [ticket, parse = std::move(call.parse)]() -> absl::StatusOr<Request> {
+      ASSIGN_OR_RETURN(Request request, parse());
+      RETURN_IF_ERROR(ticket->Charge(HeldSamplingBytes(request)));
+      return request;
+    };
+  }
   call.on_end = [this, caller, ticket, on_end = std::move(call.on_end)](
                     const Receipt& receipt, const absl::StatusOr<std::vector<Output>>& outputs) {
     Settle(caller, receipt, outputs.status());
@@ -197,7 +207,7 @@ absl::Status Relay::AdmitCall(const Caller& caller, const Call& call, const absl
 absl::Status Relay::Admit(const Caller& caller, size_t bytes, int running, Ticket& ticket) {
   if (running >= max_requests_) return RouterFull(max_requests_);
   RETURN_IF_ERROR(pool_.CheckRoom(bytes));
-  if (bytes >= kSmallBytes) RETURN_IF_ERROR(ticket.bytes.Grow(static_cast<int64_t>(bytes)));
+  RETURN_IF_ERROR(ticket.Charge(bytes));
   // Last, so that a tenant is not charged for the router's own refusals.
   ASSIGN_OR_RETURN(ticket.place, quotas_.Admit(caller, SteadyNow()));
   return absl::OkStatus();

@@ -94,6 +94,7 @@ HttpRoute ErrandRoute(Relay& relay, const char* method, const char* path, Errand
   const auto run = [work = std::move(work), write_error](const HttpRequest& request,
                                                          const Responder& responder,
                                                          const Errand& errand) {
+    responder->OnDisconnect([errand] {});  // It stays in flight until its answer has been sent.
     work(request, errand, *responder,
          [responder, write_error, errand](absl::StatusOr<std::string> json) {
            errand.conclude();
