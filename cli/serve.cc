@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,7 @@
 #include "cli/terminal.h"
 #include "net/address.h"
 #include "net/hub.h"
+#include "net/tls.h"
 #include "router/relay/key_file.h"
 
 namespace pando {
@@ -61,6 +63,7 @@ class Serve final : public Command {
     // that no free port is chosen twice.
     std::vector<Listener> held;
     RETURN_IF_ERROR(HoldPorts(router_, held));
+    ASSIGN_OR_RETURN(const std::shared_ptr<const Tls> tls, TlsToRouter());
     RETURN_IF_ERROR(FetchModel());
     ASSIGN_OR_RETURN(const std::vector<ChildOptions> groups, PlanGroups(held));
     held.clear();
@@ -73,12 +76,12 @@ class Serve final : public Command {
     }
     ASSIGN_OR_RETURN(const Client client,
                      Client::For(RouterAddress("--grpc-port"),
-                                 router::FirstKey(router_.Value<std::string>("--api-keys"))));
+                                 router::FirstKey(router_.Value<std::string>("--api-keys")), tls));
     while (!WaitForStop(absl::Milliseconds(25))) {
       RETURN_IF_ERROR(supervisor.CheckAllRunning());
       const std::optional<std::string> model = client.ReadyModel(addresses_);
       if (!model) continue;
-      Announce(*model);
+      Announce(*model, /*tls=*/tls != nullptr);
       break;
     }
     while (!WaitForStop(absl::Milliseconds(100))) supervisor.RestartEnded();
@@ -95,6 +98,13 @@ class Serve final : public Command {
       held.push_back(std::move(listener));
     }
     return absl::OkStatus();
+  }
+
+  // Null if the router speaks plain text.
+  absl::StatusOr<std::shared_ptr<const Tls>> TlsToRouter() {
+    const std::string& certificate = router_.Value<std::string>("--tls-cert");
+    if (certificate.empty()) return nullptr;
+    return Tls::Open({.role = TlsOptions::Role::kOwnServer, .certificate = certificate});
   }
 
   // Downloads once, and pins the groups to the same files for as long as they are restarted.
@@ -133,17 +143,19 @@ class Serve final : public Command {
     return JoinHostPort(any ? kLoopback : host, router_.Value<int>(port_flag));
   }
 
-  void Announce(const std::string& model) {
+  void Announce(const std::string& model, bool tls) {
     const std::string grpc = RouterAddress("--grpc-port");
-    Print(absl::StrFormat(
-        "\nPando is ready: %1$s on %2$d worker group%3$s.\n"
-        "  OpenAI API   http://%4$s/v1\n"
-        "  Status page  http://%4$s/\n"
-        "  gRPC         %5$s\n"
-        "In another terminal, run this twice to see a cache hit:\n"
-        "  %6$s generate%7$s --chat \"Why is the sky blue?\"\n\n",
-        model, workers_, workers_ == 1 ? "" : "s", RouterAddress("--http-port"), grpc,
-        program_invocation_name, grpc == kDefaultServer ? "" : " --server " + grpc));
+    Print(
+        absl::StrFormat("\nPando is ready: %1$s on %2$d worker group%3$s.\n"
+                        "  OpenAI API   %4$s/v1\n"
+                        "  Status page  %4$s/\n"
+                        "  gRPC         %5$s\n"
+                        "In another terminal, run this twice to see a cache hit:\n"
+                        "  %6$s generate%7$s%8$s --chat \"Why is the sky blue?\"\n\n",
+                        model, workers_, workers_ == 1 ? "" : "s",
+                        (tls ? "https://" : "http://") + RouterAddress("--http-port"), grpc,
+                        program_invocation_name, grpc == kDefaultServer ? "" : " --server " + grpc,
+                        tls ? " --tls" : ""));
   }
 
   int workers_ = 1;

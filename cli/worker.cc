@@ -4,10 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "base/log.h"
 #include "base/status_macros.h"
 #include "cli/command.h"
 #include "cli/size.h"
+#include "cli/tls_flags.h"
 #include "kernels/dtype.h"
+#include "net/address.h"
 
 namespace pando {
 namespace {
@@ -21,7 +24,7 @@ class Worker : public Command {
     constexpr double kMaxInt = std::numeric_limits<int>::max();
     ModelOptions& model = options_.model;
     GroupOptions& group = model.group;
-    return {
+    return tls_.AddTo({
         {"--model", &model.model,
          "A Hugging Face model id or a folder. Default: SmolLM2-135M-Instruct"},
         {"--revision", &model.revision, "The branch, tag or commit of a hub model"},
@@ -105,7 +108,7 @@ class Worker : public Command {
          .target = &options_.http_port,
          .help = "The port for health and metrics",
          .max = kMaxPort},
-    };
+    });
   }
 
   absl::Status Run() override {
@@ -124,11 +127,19 @@ class Worker : public Command {
       options_.model.group.host_cache_bytes = 0;
       options_.disk_cache.clear();
     }
+    ASSIGN_OR_RETURN(options_.tls, tls_.Open());
+    if (options_.tls == nullptr && !IsLoopback(options_.host)) {
+      Log(Severity::kWarning,
+          "listening beyond loopback with no mutual TLS: whoever can connect can read every "
+          "tenant's cache; give --cluster-cert, --cluster-key and --cluster-ca",
+          {{"host", options_.host}});
+    }
     return RunWorker(options_);
   }
 
  private:
   WorkerOptions options_;
+  TlsFlags tls_{TlsOptions::Role::kCluster};
   std::string kv_dtype_ = "auto";
   std::string weights_ = "stored";
   bool no_shared_prefix_attention_ = false;

@@ -106,7 +106,8 @@ struct Serving {
               {.root = options.disk_cache,
                .limit_bytes = options.disk_cache_bytes,
                .model_fingerprint = model.fingerprint,
-               .hang_limit = absl::Seconds(options.hang_seconds)}),
+               .hang_limit = absl::Seconds(options.hang_seconds)},
+              {.tls = options.tls}),
         constraints({.tokenizer = model.tokenizer.get(),
                      .sampleable_tokens = model.sampleable_tokens,
                      .end_tokens = model.end_tokens,
@@ -181,6 +182,7 @@ int Drain(Serving& serving, TransferRpcs& transfers, absl::Duration grace) {
 
 absl::Status RunWorker(const WorkerOptions& options) {
   const absl::Time start = SteadyNow();
+  const absl::Duration hang_limit = absl::Seconds(options.hang_seconds);
   std::optional<ExitDeadline> exit_deadline;  // It covers the destructors of all below.
   const std::unique_ptr<WorkerRpcs> rpcs = WorkerRpcs::Create();  // Serving's threads call it.
   std::unique_ptr<Serving> serving;                               // It outlives the servers.
@@ -191,7 +193,11 @@ absl::Status RunWorker(const WorkerOptions& options) {
       HttpServer::Start({.host = options.host, .port = options.http_port, .max_body_bytes = 1024},
                         ProbeRoutes(ProbesOf(published))));
   ASSIGN_OR_RETURN(const std::unique_ptr<GrpcServer> grpc,
-                   GrpcServer::Start({.host = options.host, .port = options.grpc_port},
+                   GrpcServer::Start({.host = options.host,
+                                      .port = options.grpc_port,
+                                      .tls = options.tls,
+                                      .ping_interval = hang_limit,
+                                      .ping_timeout = hang_limit},
                                      {rpcs->service(), transfers->service()}));
 
   ASSIGN_OR_RETURN(ServedModel model, LoadServedModel(options.model));
@@ -218,7 +224,7 @@ absl::Status RunWorker(const WorkerOptions& options) {
   // A group that is stalled or has failed has nothing to wait for.
   const bool healthy = serving->engine.Health().ok();
   const absl::Duration grace = absl::Seconds(healthy ? options.drain_seconds : 0);
-  exit_deadline.emplace(grace + absl::Seconds(options.hang_seconds) + kTeardown);
+  exit_deadline.emplace(grace + hang_limit + kTeardown);
   if (healthy) Log(Severity::kInfo, "worker draining");
   const int cut = Drain(*serving, *transfers, grace);
   if (healthy && cut > 0) Log(Severity::kWarning, "requests cut short", {{"requests", cut}});

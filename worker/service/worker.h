@@ -2,12 +2,15 @@
 #define PANDO_WORKER_SERVICE_WORKER_H_
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "absl/status/status.h"
 #include "worker/service/served_model.h"
 
 namespace pando {
+
+class Tls;
 
 struct WorkerOptions {
   ModelOptions model;
@@ -25,6 +28,7 @@ struct WorkerOptions {
   std::string host = "127.0.0.1";
   int grpc_port = 50052;
   int http_port = 8001;
+  std::shared_ptr<const Tls> tls;  // For the gRPC port and for calls to peers. May be null.
   double drain_seconds = 30;
   double stall_seconds = 120;
   double hang_seconds = 10;

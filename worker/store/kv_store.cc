@@ -21,9 +21,10 @@ std::unique_ptr<DiskTier> OpenDiskTier(const KvPort& port, DiskOptions options) 
 
 }  // namespace
 
-KvStore::KvStore(Engine& engine, KvPort::Model model, DiskOptions disk)
+KvStore::KvStore(Engine& engine, KvPort::Model model, DiskOptions disk, ChannelOptions to_peers)
     : port_(engine, std::move(model)),
-      disk_(disk.root.empty() ? nullptr : OpenDiskTier(port_, std::move(disk))) {}
+      disk_(disk.root.empty() ? nullptr : OpenDiskTier(port_, std::move(disk))),
+      peers_(port_, std::move(to_peers)) {}
 
 StoreStats KvStore::Stats() const {
   const auto tokens_per_second = [this](const RateMeter& rate) {

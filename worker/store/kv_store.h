@@ -26,7 +26,7 @@ struct StoreStats {
 class KvStore {
  public:
   // With an empty `disk.root` there is no disk tier.
-  KvStore(Engine& engine, KvPort::Model model, DiskOptions disk);
+  KvStore(Engine& engine, KvPort::Model model, DiskOptions disk, ChannelOptions to_peers);
   ~KvStore() { peers_.Stop(); }
 
   const KvPort& port() const { return port_; }
@@ -38,7 +38,7 @@ class KvStore {
  private:
   const KvPort port_;
   const std::unique_ptr<DiskTier> disk_;
-  Peers peers_{port_};
+  Peers peers_;
   Fetcher fetcher_{port_, disk_.get(), peers_};
 };
 

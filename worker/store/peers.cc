@@ -5,7 +5,6 @@
 #include "base/status_macros.h"
 #include "grpcpp/channel.h"
 #include "net/address.h"
-#include "net/grpc_channel.h"
 #include "net/grpc_status.h"
 #include "pando/v1/transfer.grpc.pb.h"
 #include "worker/store/wire.h"
@@ -29,7 +28,7 @@ class Peers::Call {
     std::shared_ptr<grpc::Channel>& channel = channels[address];
     // A broken one fails at once, even if the peer is back.
     if (channel == nullptr || channel->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
-      channel = MakeChannel(address);
+      channel = MakeChannel(address, peers_.options_);
     }
     stub = v1::Transfer::NewStub(channel);
     peers_.calls_.insert(&context);

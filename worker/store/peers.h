@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -11,11 +12,11 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
+#include "net/grpc_channel.h"
 #include "worker/store/kv_port.h"
 #include "worker/store/rate_meter.h"
 
 namespace grpc {
-class Channel;
 class ClientContext;
 }  // namespace grpc
 
@@ -26,7 +27,7 @@ namespace pando {
 class Peers {
  public:
   // `port` must outlive it.
-  explicit Peers(const KvPort& port) : port_(port) {}
+  Peers(const KvPort& port, ChannelOptions options) : port_(port), options_(std::move(options)) {}
 
   const RateMeter& rate() const { return rate_; }
 
@@ -46,6 +47,7 @@ class Peers {
   class Call;
 
   const KvPort& port_;
+  const ChannelOptions options_;
   RateMeter rate_;
   absl::Mutex mutex_;
   absl::flat_hash_map<std::string, std::shared_ptr<grpc::Channel>> channels_;
