@@ -6,6 +6,8 @@ import harness
 import psutil
 import pytest
 
+NO_WAIT = ["--failover-seconds", 0.1]
+
 
 def ranks_of(worker):
     return psutil.Process(worker.process.pid).children()
@@ -25,7 +27,7 @@ def test_each_rank_holds_only_its_shard(tiny):
 
 @pytest.mark.parametrize("busy", [False, True])
 def test_dead_rank_fails_the_group(tiny, busy):
-    with harness.cluster([*tiny(), "--tp", 3]) as router:
+    with harness.cluster([*tiny(), "--tp", 3], router=NO_WAIT) as router:
         [worker] = router.workers
         ranks = ranks_of(worker)
         if busy:
@@ -40,8 +42,9 @@ def test_dead_rank_fails_the_group(tiny, busy):
             assert any(b'"error"' in line for line in lines)
 
 
-def test_hung_rank_fails_the_group(tiny):
-    with harness.cluster([*tiny(), "--tp", 2], env={"PANDO_TEST_RANK_DEADLINE": "1s"}) as router:
+def test_rank_that_keeps_another_waiting_fails_the_group(tiny):
+    flags, env = [*tiny(), "--tp", 2, "--hang-seconds", 600], {"PANDO_TEST_RANK_DEADLINE": "1s"}
+    with harness.cluster(flags, router=NO_WAIT, env=env) as router:
         [worker] = router.workers
         [rank] = ranks_of(worker)
         rank.send_signal(signal.SIGSTOP)

@@ -140,6 +140,22 @@ def test_a_handover_moves_pins_and_displaces_only_what_is_colder(model, run, pb,
         assert all(run(heir, prompt(seed))[1] > 590 for seed in (3, 4))
 
 
+@pytest.mark.parametrize("silent_router", [False, True])
+def test_a_lone_group_waits_for_an_heir_only_if_a_router_may_have_one(
+    model, connect, silent_router
+):
+    from pando.v1 import worker_pb2
+
+    with cluster(model) as router:
+        (worker,) = router.workers
+        ask(router, prompt(1))
+        if silent_router:
+            watch = connect(worker, "Worker").Watch(worker_pb2.WatchRequest(), timeout=60)
+            next(watch)
+        assert worker.stop() == 0
+        assert ("no more waiting for an heir" in worker.log()) == silent_router
+
+
 def test_a_router_has_a_draining_group_hand_over(model, cold):
     with cluster(model, [*model, "--tp", 2]) as router:
         ask(router, prompt(1))

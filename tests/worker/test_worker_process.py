@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import harness
 import psutil
@@ -82,6 +83,27 @@ def test_sigterm_turns_it_unready_and_lets_running_streams_finish(tiny):
         assert failure(client.run())[0] == StatusCode.UNAVAILABLE
         assert len(tokens(stream, 7)) == 1000
         assert worker.process.wait(30) == 0
+
+
+def test_calls_that_meet_a_sigterm_are_served_or_unavailable(tiny):
+    def call_until_refused(_):
+        try:
+            while True:
+                list(client.stub.Run(request, timeout=60))
+        except RpcError as error:
+            return error.code()
+
+    with Server("worker", *tiny()) as worker, ThreadPoolExecutor(8) as pool:
+        client = WorkerClient(worker)
+        watch, fingerprint = client.watch(), client.describe().fingerprint
+        next(watch)
+        request = client.messages.RunRequest(
+            fingerprint=fingerprint, prompt=[1], sampling={"max_tokens": 1}
+        )
+        codes = pool.map(call_until_refused, range(8))
+        wait_until(lambda: client.generated() > 20)
+        assert worker.stop() == 0
+        assert set(codes) == {StatusCode.UNAVAILABLE}
 
 
 def test_drain_cuts_what_outlasts_it(tiny):
