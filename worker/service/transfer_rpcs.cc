@@ -55,7 +55,10 @@ class TransferService final : public v1::Transfer::Service, public TransferRpcs 
   void AwaitHandover(int routers, absl::Time begun_by, absl::Time ended_by) override {
     const absl::MutexLock lock(mutex_);
     const auto settled = [&] { return handover_begun_ || declines_ >= routers; };
-    mutex_.AwaitWithTimeout(absl::Condition(&settled), begun_by - SteadyNow());
+    if (!mutex_.AwaitWithTimeout(absl::Condition(&settled), begun_by - SteadyNow())) {
+      Log(Severity::kInfo, "no more waiting for an heir",
+          {{"silent_routers", routers - declines_}});
+    }
     const auto ended = [this] { return readers_ == 0; };
     mutex_.AwaitWithTimeout(absl::Condition(&ended), ended_by - SteadyNow());
   }
