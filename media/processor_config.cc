@@ -20,6 +20,7 @@ using PerChannel = std::array<double, kChannels>;
 
 constexpr int kLargestSide = 4096;
 constexpr int kMostTiles = 64;
+constexpr int kMostPatchesPerSide = 256;
 constexpr PerChannel kClipMean = {0.48145466, 0.4578275, 0.40821073};
 constexpr PerChannel kClipDeviation = {0.26862954, 0.26130258, 0.27577711};
 constexpr PerChannel kHalves = {0.5, 0.5, 0.5};
@@ -149,6 +150,8 @@ Preprocessing ReadTower(const Settings& model) {
   // CLIP has a class row before the patches, and "default" drops the first row.
   result.rows_per_tile = side * side + (clip ? 1 : 0) - (strategy == "default" ? 1 : 0);
   tower.Require(side > 0 && result.rows_per_tile > 0, "patch_size", "smaller than image_size");
+  tower.Require(side <= kMostPatchesPerSide, "patch_size",
+                absl::StrCat("at least 1/", kMostPatchesPerSide, " of image_size"));
   return result;
 }
 

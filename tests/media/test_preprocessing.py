@@ -194,6 +194,7 @@ def test_a_text_model_has_no_processor(probe, tmp_path):
         (LLAVA, CLIP | {"image_processor_type": "BitImageProcessor"}, "BitImageProcessor"),
         (LLAVA, CLIP | {"resample": 1}, "resample is 1"),
         (LLAVA, CLIP | {"do_resize": False}, "do_resize is false"),
+        (LLAVA | {"vision_config": CLIP_336 | {"patch_size": 1}}, CLIP, "at least 1/256 of"),
         (LLAVA, CLIP | {"crop_size": 224}, "crop_size is 224, but it must be 336 x 336"),
         (LLAVA, CLIP | {"do_center_crop": False}, "size is .* must be 336 x 336"),
         (LLAVA, CLIP | {"size": 300}, "size is 300, but it must be at least"),
