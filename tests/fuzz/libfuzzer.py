@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import signal
 import subprocess
 import tempfile
@@ -17,7 +18,7 @@ _SANITIZERS = {
     ":detect_stack_use_after_return=0",
     "UBSAN_OPTIONS": "print_stacktrace=1",
 }
-_LIMITS = ["-max_len=4096", "-rss_limit_mb=2048", "-timeout=0"]
+_LIMITS = ["-max_len=4096", "-rss_limit_mb=2048", "-timeout=1200"]
 
 
 @dataclass(frozen=True)
@@ -28,15 +29,15 @@ class Target:
 
 
 TARGETS = [
-    Target("safetensors", ("worker/model/*.cc", "media/processor_config.cc"), 3000),
-    Target("tokenizer", ("text/tokenizer*.cc",), 3000),
-    Target("template", ("text/jinja/*.cc", "text/chat_input.cc"), 3000),
-    Target("regex", ("grammar/regex*.cc", "grammar/unicode_sets.cc"), 3000),
-    Target("grammar", ("grammar/gbnf.cc",), 3000),
-    Target("schema", ("grammar/schema/*.cc",), 3000),
-    Target("cache_file", ("worker/store/record_file.cc",), 3000),
-    Target("program", (), 3000),
-    Target("request", ("router/api/*/*.cc", "router/request/*.cc"), 3000),
+    Target("safetensors", ("worker/model/*.cc", "media/processor_config.cc"), 8_000),
+    Target("tokenizer", ("text/tokenizer*.cc",), 10_000),
+    Target("template", ("text/jinja/*.cc", "text/chat_input.cc"), 20_000),
+    Target("regex", ("grammar/regex*.cc", "grammar/unicode_sets.cc"), 8_000),
+    Target("grammar", ("grammar/gbnf.cc",), 25_000),
+    Target("schema", ("grammar/schema/*.cc",), 6_000),
+    Target("cache_file", ("worker/store/record_file.cc",), 10_000),
+    Target("program", (), 25_000),
+    Target("request", ("router/api/*/*.cc", "router/request/*.cc"), 18_000),
 ]
 
 
@@ -67,6 +68,8 @@ def _cpu_seconds(pid: int) -> float:
 
 def _wait(process: subprocess.Popen[bytes], seconds: float | None) -> float:
     """Gives the CPU time that the process took, and stops it once that is `seconds`."""
+    if seconds is not None:  # In case this process is killed first.
+        resource.prlimit(process.pid, resource.RLIMIT_CPU, (int(seconds) + 120,) * 2)
     while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
         if seconds is not None and _cpu_seconds(process.pid) >= seconds:
             os.kill(process.pid, signal.SIGUSR1)
