@@ -1,5 +1,7 @@
 #include "router/router.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <iterator>
 #include <memory>
@@ -64,6 +66,13 @@ HttpServerOptions HttpOptions(const RouterOptions& options) {
           .max_arriving_bytes = kMaxArrivingBytes};
 }
 
+// Left to itself, malloc learns to keep blocks of up to 32 MB, in each thread's arena. A burst of
+// large requests would then hold twice the memory that their budgets allow, and hold it for good.
+void ReturnLargeBlocksWhenFreed() {
+  mallopt(M_MMAP_THRESHOLD, 2 << 20);
+  mallopt(M_TRIM_THRESHOLD, 8 << 20);
+}
+
 void WarnIfExposed(const RouterOptions& options) {
   if (IsLoopback(options.host)) return;
   if (options.api_keys.empty()) {
@@ -99,6 +108,7 @@ void Drain(absl::Duration limit, Fleet& fleet, Relay& relay, GrpcServer& grpc, H
 
 absl::Status RunRouter(const RouterOptions& options) {
   CatchStopSignals();
+  ReturnLargeBlocksWhenFreed();
   ASSIGN_OR_RETURN(const std::unique_ptr<ApiKeys> keys,
                    ApiKeys::Open(options.api_keys, options.tenant_limits));
   Fleet fleet({.policy = options.policy,

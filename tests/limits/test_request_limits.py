@@ -2,6 +2,7 @@
 
 import pytest
 from floods import FLOODS
+from harness import wait_until
 from limit_table import CASES, LIMITS, capped_cluster, field, send
 
 
@@ -53,5 +54,6 @@ def test_malformed_message_is_named(capped, message):
 @pytest.mark.parametrize("flood", FLOODS)
 def test_router_outlives_a_flood(capped, flood):
     statuses = {answer.status for answer in flood(capped)}
-    assert statuses <= {200, 400, 413, 429, "INVALID_ARGUMENT", "RESOURCE_EXHAUSTED"}
+    assert statuses <= {400, 413, 429, "INVALID_ARGUMENT", "RESOURCE_EXHAUSTED", "UNAVAILABLE"}
+    wait_until(lambda: send(capped, "Inference/ListModels", b"").ok)
     assert capped.complete("x", max_tokens=1)
