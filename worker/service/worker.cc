@@ -153,13 +153,17 @@ Probes ProbesOf(const std::atomic<const Serving*>& serving) {
 void ReportHealth(const Engine& engine, GrpcServer& server) {
   const std::vector<std::string> services = {"pando.v1.Worker"};
   absl::Status reported = absl::UnavailableError("loading");
-  do {
+  const auto report = [&] {
     const absl::Status health = engine.Health();
-    if (health.ok() == reported.ok()) continue;
+    if (health.ok() == reported.ok()) return;
     if (!health.ok()) Log(Severity::kError, "worker unhealthy", {{"reason", health.message()}});
     server.SetServing(health.ok(), services);
     reported = health;
+  };
+  do {
+    report();
   } while (!WaitForStop(kHealthPeriod));
+  report();  // A failure requests a stop, which may never get as far as telling its cause.
   server.SetServing(false, services);
 }
 
