@@ -29,6 +29,7 @@ NOT_RUN = [
     (".*", r"pando bench |^tools/compare |_benchmark$|observability\.py", "is a long benchmark"),
     ("docs/simulator.md", r"--workers 1000", "is a long benchmark"),
     ("docs/fuzzing.md", r"^tools/fuzz|:replay ", "is a part of tools/test, or needs a finding"),
+    ("docs/limits.md", r"limits/measure\.py", "is a long benchmark"),
     ("docs/engines.md", r"engines\.page", "rewrites the manual"),
     ("docs/routing.md", r"^tools/bazelw build|screenshot\.py", "rewrites the manual"),
     ("docs/compatibility.md", r"--release$", "rewrites the record of the last release"),

@@ -12,8 +12,8 @@ from harness import ROOT
 from deploy import manifests
 
 ASSIGNMENT = re.compile(r"[A-Z_]+=.*", re.S)
-FOLDERS = "|".join(p.name for p in ROOT.iterdir() if p.is_dir() and re.fullmatch("[a-z]+", p.name))
-PATH = re.compile(rf"({FOLDERS})/[\w./*-]*")
+FOLDERS = [p.name for p in ROOT.glob("*/") if p.name.isalpha() and p.name not in ("build", "venv")]
+PATH = re.compile(rf"({'|'.join(FOLDERS)})/[\w./*-]*")
 KINDS = {"deployment": "Deployment", "job": "Job", "service": "Service"}
 
 

@@ -44,25 +44,25 @@ def test_commands_paths_and_flags(page):
     assert found == []
 
 
-def test_variables_and_metrics():
+def named(pattern, files):
+    text = "".join((ROOT / file).read_text(errors="replace") for file in files)
+    return set(re.findall(pattern, text))
+
+
+def test_variables():
     flags = {flag for each in command_help.commands() for flag in command_help.arguments(each)}
     known = {"PANDO_" + flag[2:].upper().replace("-", "_") for flag in flags}
-    for folder in (
-        "base",
-        "cli",
-        "deploy",
-        "kernels",
-        "net",
-        "python",
-        "router",
-        "tools",
-        "worker",
-    ):
-        for path in filter(os.path.isfile, (ROOT / folder).rglob("*")):
-            known.update(re.findall(r"(?i)pando_\w+", path.read_text(errors="replace")))
-    for page in PAGES:
-        named = re.findall(r"\b(?:PANDO|pando_router|pando_worker)_\w+", (ROOT / page).read_text())
-        assert {re.sub("_(bucket|count|sum)$", "", name) for name in named} - known == set(), page
+    files = [path for folder in existence.FOLDERS for path in (ROOT / folder).rglob("*")]
+    known |= named(
+        r"PANDO_\w+", [f for f in files if f.is_file() and f.suffix not in (".md", ".pyc")]
+    )
+    assert named(r"PANDO_\w+", PAGES) - known == set()
+
+
+def test_metrics():
+    """tests/deploy holds docs/metrics.md to what a cluster exports."""
+    metric = r"\b(pando_(?:router|worker)_\w+?)(?:_bucket|_count|_sum)?\b"
+    assert named(metric, PAGES) - named(metric, ["docs/metrics.md"]) == set()
 
 
 @pytest.mark.parametrize("page", PAGES)
