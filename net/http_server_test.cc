@@ -136,6 +136,21 @@ TEST_F(HttpServerTest, BoundsTheBodiesThatAreArriving) {
   while (!Peer(server_->port()).Send(all_but_a_byte).Send("x").Read().ends_with("x>")) usleep(1000);
 }
 
+TEST_F(HttpServerTest, PastItsConnectionsItAnswersOnlyVitalPaths) {
+  Peer first = Start({.max_connections = 1, .vital_paths = {"/echo"}});
+  const Responder held = Hold(first);
+  const std::string refused = Peer(server_->port()).Send("GET /none HTTP/1.1\r\n\r\n").Read();
+  EXPECT_HAS(refused, "HTTP/1.1 429");
+  EXPECT_HAS(refused, "retry-after: 1");
+  const Peer silent(server_->port());
+  const std::string vital = Peer(server_->port()).Send("GET /echo HTTP/1.1\r\n\r\n").Read();
+  EXPECT_HAS(vital, "200 OK");
+  EXPECT_HAS(vital, "connection: close");
+
+  first.Close();
+  while (!Has(Peer(server_->port()).Send("GET /none HTTP/1.0\r\n\r\n").Read(), "404")) usleep(1000);
+}
+
 TEST_F(HttpServerTest, RefusesWithTheRightStatusAndGoesOn) {
   Start({.max_body_bytes = 10, .max_header_bytes = 200, .json_error = [](int status, auto, auto) {
            return absl::StrCat("{", status, "}");

@@ -177,3 +177,38 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: full}
             exp_annotations: {summary: The group full has turned its disk cache off.}
+
+  - name: failover
+    interval: 1m
+    input_series:
+      - {series: 'pando_router_failover_failures_total{reason="two_deaths"}', values: 0x3 1x20}
+      - {series: 'pando_router_failover_failures_total{reason="no_group"}', values: 0x24}
+    alert_rule_test:
+      - alertname: PandoFailoverFailed
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: two_deaths}
+            exp_annotations: {summary: A request lost its group and was not answered (two_deaths).}
+      - {alertname: PandoFailoverFailed, eval_time: 20m, exp_alerts: []}
+
+  - name: certificates
+    interval: 1m
+    input_series:
+      # The clock starts at 0. One has six days left until it is renewed, and the other eight.
+      - {series: 'pando_certificate_expiry_timestamp_seconds{use="cluster"}', values: 518400x10 9000000x5}
+      - {series: 'pando_certificate_expiry_timestamp_seconds{use="clients"}', values: 691200x16}
+      - {series: 'pando_certificate_reload_failing{instance="stuck", use="clients"}', values: 0 1x15}
+      - {series: 'pando_certificate_reload_failing{instance="brief", use="clients"}', values: 0x7 1 0x7}
+    alert_rule_test:
+      - alertname: PandoCertificateExpiring
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, use: cluster}
+            exp_annotations: {summary: A certificate (cluster) expires within a week.}
+      - {alertname: PandoCertificateExpiring, eval_time: 14m, exp_alerts: []}
+      - {alertname: PandoCertificateReloadFailing, eval_time: 3m, exp_alerts: []}
+      - alertname: PandoCertificateReloadFailing
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: stuck, use: clients}
+            exp_annotations: {summary: The server stuck cannot use its new certificate files.}

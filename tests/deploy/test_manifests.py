@@ -49,7 +49,7 @@ def kubectl(tmp_path_factory):
 @pytest.fixture(scope="module")
 def with_everything(tmp_path_factory):
     additions = {
-        f"overlays/{BOTH}": ["monitoring", "dashboard", "api-keys"],
+        f"overlays/{BOTH}": ["monitoring", "dashboard", "api-keys", "tls", "mutual-tls"],
         "models/llama-70b-a100-80": ["autoscaling", "disk-cache"],
         "models/mixtral-a100-80": ["no-spare-gpus"],
     }

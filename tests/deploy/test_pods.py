@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import harness
 import pytest
@@ -17,6 +18,8 @@ from manifests import (
     workloads,
 )
 from node import probe_path
+
+from security.certificates import CLUSTER, Secret, new_authority
 
 SECRETS = {"pando-hub-token": {"token": "hf_for_tests"}}
 TRACE = f"00-{'1a' * 16}-{'2b' * 8}-01"
@@ -112,6 +115,38 @@ def test_components_bring_keys_and_a_cache_that_outlasts_the_container(
     restarted = node.run_pod(objects, deployment, ON_CPU)
     restarted.wait_ready(probe_path(restarted, "startup"))
     assert cached_tokens(restarted) == 199
+
+
+def test_probes_and_scrapes_go_on_under_tls(node, hub, checkpoint, tmp_path):
+    additions = {"overlays/cpu-trial": ["monitoring", "tls", "mutual-tls"]}
+    objects = render("cpu-trial", with_components(tmp_path, additions))
+    authority = new_authority(tmp_path)
+    Secret(node.volume("tls"), authority.issue("DNS:pando.pando.svc"))
+    Secret(node.volume("cluster-tls"), authority.issue(CLUSTER))
+    (job,), (deployment,) = workloads(objects, "pull"), workloads(objects, "worker")
+    worker = start_model(node, hub, checkpoint, objects, job, deployment)
+    changes = {"PANDO_DISCOVER": "", "PANDO_WORKER": f"{worker.host}:{worker.ports['grpc']}"}
+    router = node.run_pod(objects, *workloads(objects, "router"), changes)
+
+    def fetch(pod, scheme, name, path, *trust):
+        port = pod.ports["http"]
+        curl = ["curl", "--fail", "--noproxy", "*", "--resolve", f"{name}:{port}:{pod.host}"]
+        url = f"{scheme.lower()}://{name}:{port}{path}"
+        return subprocess.run([*curl, *trust, url], capture_output=True, text=True).stdout
+
+    (monitor,) = of_kind(objects, "PodMonitor")
+    scrapes = {e["relabelings"][0]["regex"]: e for e in monitor["spec"]["podMetricsEndpoints"]}
+    for pod, uses in [(worker, {"cluster"}), (router, {"cluster", "clients"})]:
+        for kind in ("readiness", "liveness"):
+            probe = pod.spec[f"{kind}Probe"]["httpGet"]
+            # A kubelet checks no certificate.
+            words = (pod, probe.get("scheme", "HTTP"), "pod", probe["path"], "--insecure")
+            wait_until(lambda words=words: fetch(*words))
+        scrape = scrapes[pod.spec["name"]]
+        name = scrape.get("tlsConfig", {}).get("serverName", "pod")
+        trust = ("--cacert", node.volume("tls") / "ca.crt")
+        text = fetch(pod, scrape.get("scheme", "http"), name, scrape["path"], *trust)
+        assert set(re.findall(r'expiry_timestamp_seconds{use="(\w+)"}', text)) == uses
 
 
 def test_job_without_the_secret_says_what_is_missing_and_the_pod_can_be_deleted(node, hub):

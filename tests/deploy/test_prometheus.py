@@ -13,6 +13,8 @@ import pytest
 from harness import wait_until
 from manifests import K8S, write_rule_file
 
+from security.certificates import CLUSTER, new_authority
+
 DASHBOARD = json.loads((K8S / "components/dashboard/pando.json").read_text())
 QUERIES = {
     panel["title"]: [target["expr"] for target in panel["targets"]]
@@ -29,6 +31,8 @@ QUIET = (
     "Time on pictures",
     "Memory for pictures",
     "Drafted tokens per second",
+    "Failovers per second",
+    "Refusals per second",
 )
 
 
@@ -37,8 +41,10 @@ def scraped(tiny, tmp_path_factory):
     """A cluster that was scraped while idle, under load, and idle again."""
     folder = tmp_path_factory.mktemp("prometheus")
     flags = [*tiny(), "--kv-tokens", 2048, "--host-cache", "1MB", "--disk-cache", folder / "kv"]
+    tls = new_authority(folder).issue(CLUSTER).cluster_flags()
+    flags += tls
     with (
-        harness.cluster(flags, flags) as router,
+        harness.cluster(flags, flags, router=tls) as router,
         daemons.Prometheus(folder, [router, *router.workers], write_rule_file(folder)) as server,
     ):
 

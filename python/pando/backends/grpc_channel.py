@@ -56,12 +56,23 @@ def _error(call: Any) -> CallError:
     return CallError(call.details() or call.code().name, call.code().name)
 
 
+def access_from_variables() -> dict[str, Any]:
+    """A Runtime's key and TLS, from the variables that the `pando` command reads."""
+    name = os.environ.get("PANDO_TLS_NAME")
+    asked = os.environ.get("PANDO_TLS", "").lower() in ("1", "t", "true", "y", "yes")
+    tls = os.environ.get("PANDO_TLS_CA") or asked or bool(name)
+    if tls is True:
+        tls = os.environ.get("SSL_CERT_FILE") or True
+    return {"api_key": os.environ.get("PANDO_API_KEY"), "tls": tls, "tls_name": name}
+
+
 class Channel:
     def __init__(
         self,
         address: str,
         api_key: str | None,
         tls: bool | str | os.PathLike[str],
+        tls_name: str | None,
         timeout: float | None,
     ) -> None:
         if address.startswith(("http://", "https://")):
@@ -69,11 +80,14 @@ class Channel:
         if api_key and not (api_key.isascii() and api_key.isprintable()):
             raise ValueError("api_key has a character that is not printable ASCII")
         if tls is False:
+            if tls_name:
+                raise ValueError("tls_name needs tls")
             self._channel = grpc.insecure_channel(address, _OPTIONS)
         else:
             roots = None if tls is True else Path(tls).read_bytes()
             credentials = grpc.ssl_channel_credentials(roots)
-            self._channel = grpc.secure_channel(address, credentials, _OPTIONS)
+            name = [("grpc.ssl_target_name_override", tls_name)] if tls_name else []
+            self._channel = grpc.secure_channel(address, credentials, [*_OPTIONS, *name])
         metadata = [("authorization", f"Bearer {api_key}")] if api_key else None
         self._options: dict[str, Any] = {"metadata": metadata, "timeout": timeout}
 

@@ -28,6 +28,7 @@ class Runtime(Backend):
         model: may be left out if one is served.
         api_key: sent with every call.
         tls: True to trust the usual authorities, or a PEM file of those to trust.
+        tls_name: the name to expect in the certificate, if not the host of `address`.
         timeout: seconds for each RPC.
         cache_salt: only calls with equal salts share cache entries.
         pin: holds a compiled program's constant prefix in the cache for so long after each run.
@@ -42,6 +43,7 @@ class Runtime(Backend):
         model: str = "",
         api_key: str | None = None,
         tls: bool | str | os.PathLike[str] = False,
+        tls_name: str | None = None,
         timeout: float | None = None,
         cache_salt: str = "",
         pin: Literal["5m", "1h"] | None = None,
@@ -54,7 +56,7 @@ class Runtime(Backend):
         self._pin = _PIN_TIMES[pin]
         self._common = {"model": model, "cache_salt": cache_salt}
         self._defaults = {"logprobs": 0} if logprobs else {}
-        self._channel = Channel(address, api_key, tls, timeout)
+        self._channel = Channel(address, api_key, tls, tls_name, timeout)
         self._placeholders: dict[str, str] = {}  # By kind, once the router has named them.
 
     def close(self) -> None:

@@ -1,12 +1,12 @@
 """A Runtime that notes its calls, so that an ideal cache can be given the same ones."""
 
-import os
 import uuid
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
 from pando.backends.backend import OnText, Scores
+from pando.backends.grpc_channel import access_from_variables
 from pando.backends.runtime import Runtime
 from pando.prompt import Prompt
 from pando.sampling import Settings
@@ -20,8 +20,7 @@ class Recorder(Runtime):
     """
 
     def __init__(self, address: str, model: str, cache: bool, max_calls: int) -> None:
-        api_key = os.environ.get("PANDO_API_KEY")
-        super().__init__(address, model=model, api_key=api_key, max_calls=max_calls)
+        super().__init__(address, model=model, max_calls=max_calls, **access_from_variables())
         self._cache = cache
         self.restart()
 

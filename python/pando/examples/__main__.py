@@ -1,11 +1,11 @@
 import argparse
 import importlib
-import os
 import sys
 from pathlib import Path
 from typing import Any
 
 import pando
+from pando.backends.grpc_channel import access_from_variables
 from pando.examples import NAMES, judge, video
 
 
@@ -38,7 +38,7 @@ def main() -> None:
     try:
         program, arguments = _choose(parser, options)
         program = program.compile() if options.compiled else program
-        with pando.Runtime(options.server, api_key=os.environ.get("PANDO_API_KEY")) as backend:
+        with pando.Runtime(options.server, **access_from_variables()) as backend:
             result = program.run(
                 **arguments, backend=backend, defaults={"temperature": 0}, stream=True
             )

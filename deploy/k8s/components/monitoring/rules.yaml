@@ -101,3 +101,20 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: The group {{ $labels.instance }} has turned its disk cache off.
+        - alert: PandoFailoverFailed
+          expr: sum by (namespace, reason) (increase(pando_router_failover_failures_total[10m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: A request lost its group and was not answered ({{ $labels.reason }}).
+        - alert: PandoCertificateExpiring
+          expr: min by (namespace, use) (pando_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A certificate ({{ $labels.use }}) expires within a week.
+        - alert: PandoCertificateReloadFailing
+          expr: max by (namespace, instance, use) (pando_certificate_reload_failing) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The server {{ $labels.instance }} cannot use its new certificate files.
