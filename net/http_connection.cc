@@ -151,6 +151,7 @@ void HttpConnection::ReadWhen(Outcome readiness) {
     if (next.outcome == Outcome::kNotTls) return Refuse({400, "this port speaks TLS; use https"});
     if (stage_ != Stage::kLingering) input_.append(loop_->buffer.data(), next.bytes);
     Parse();
+    input_.shrink_to_fit();
     Read();
   });
 }
@@ -164,15 +165,16 @@ void HttpConnection::Parse() {
     const bool had_head = reader_->has_head();
     const size_t waiting = input_.size();
     if (const auto refusal = reader_->Take(input_)) return Refuse(*refusal);
-    if (input_.size() == waiting) return;
+    if (input_.size() == waiting) break;
     if (!reader_->has_head()) continue;
-    if (!admitted_ && Admit()) Arm(options().read_limit);
-    if (const auto refusal = CheckLoad()) return Refuse(*refusal);
+    if (const auto refusal = CheckPlace()) return Refuse(*refusal);
     if (reader_->has_all()) return Dispatch();
     if (!had_head && absl::EqualsIgnoreCase(reader_->request().Header("expect"), "100-continue")) {
       Queue("HTTP/1.1 100 Continue\r\n\r\n");
     }
   }
+  if (stage_ != Stage::kReceiving) return;
+  if (const auto refusal = CheckArriving()) Refuse(*refusal);
 }
 
 bool HttpConnection::Admit() {
@@ -186,19 +188,23 @@ bool HttpConnection::Admit() {
   return admitted_;
 }
 
-std::optional<HttpRefusal> HttpConnection::CheckLoad() {
+std::optional<HttpRefusal> HttpConnection::CheckPlace() {
+  if (!admitted_ && Admit()) Arm(options().read_limit);
+  if (admitted_ || std::ranges::count(options().vital_paths, reader_->request().path) > 0) {
+    return std::nullopt;
+  }
+  return {{429, absl::StrCat("the server is at its limit of ",
+                             WithCommas(options().max_connections), " connections; retry later")}};
+}
+
+std::optional<HttpRefusal> HttpConnection::CheckArriving() {
   const HttpRequest& request = reader_->request();
-  if (!admitted_ && std::ranges::count(options().vital_paths, request.path) == 0) {
-    return {
-        {429, absl::StrCat("the server is at its limit of ", WithCommas(options().max_connections),
-                           " connections; retry later")}};
-  }
-  NoteArriving(reader_->has_all() ? 0 : std::ssize(request.body));
+  // Thousands of short headers take far more memory than their bytes.
+  NoteArriving(std::ssize(request.body) +
+               static_cast<int64_t>(request.headers.capacity() * sizeof(HttpHeaders::value_type)));
   const int64_t limit = options().max_arriving_bytes * (arriving_bytes_ > kSmallBodyBytes ? 1 : 2);
-  if (arriving_bytes_ > 0 && loop_->load->arriving_bytes > limit) {
-    return {{429, "too many large requests are arriving; retry later"}};
-  }
-  return std::nullopt;
+  if (loop_->load->arriving_bytes <= limit) return std::nullopt;
+  return {{429, "too many large requests are arriving; retry later"}};
 }
 
 void HttpConnection::NoteArriving(int64_t bytes) {
@@ -217,7 +223,7 @@ void HttpConnection::Refuse(const HttpRefusal& refusal) {
 void HttpConnection::Dispatch() {
   stage_ = Stage::kHandling;
   Disarm();
-  input_.shrink_to_fit();
+  NoteArriving(0);
   const std::unique_ptr<HttpReader> reader = std::move(reader_);
   framing_ = reader->framing();
   framing_.keep_alive &= admitted_;

@@ -97,7 +97,8 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   void ReadWhen(ByteStream::Outcome readiness);
   void Parse();
   bool Admit();
-  std::optional<HttpRefusal> CheckLoad();
+  std::optional<HttpRefusal> CheckPlace();
+  std::optional<HttpRefusal> CheckArriving();
   void NoteArriving(int64_t bytes);
   void Refuse(const HttpRefusal& refusal);
   void Dispatch();

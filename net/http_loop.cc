@@ -32,6 +32,7 @@ class Loop final : public HttpLoop {
     absl::Notification closed;
     state_->Post([&] {
       for (const auto& connection : std::set(state_->connections)) connection->Close();
+      state_->options.tls.reset();  // This thread may outlast main.
       state_->Post([&] { closed.Notify(); });
     });
     closed.WaitForNotification();

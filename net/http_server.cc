@@ -112,7 +112,12 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(HttpServerOptions 
                                                               std::vector<HttpRoute> routes) {
   ASSIGN_OR_RETURN(Listener listener, Listen(options.host, options.port));
   const int files = RaiseFileLimit();
-  options.max_connections = std::min(options.max_connections, files / 4 * 3);
+  const int asked = options.max_connections;
+  options.max_connections = std::min(asked, files / 4 * 3);
+  if (options.max_connections < asked && asked != HttpServerOptions().max_connections) {
+    Log(Severity::kWarning, "the limit on connections is lowered to fit ulimit -n",
+        {{"connections", options.max_connections}});
+  }
   return std::make_unique<Server>(std::move(options), std::move(routes), std::move(listener),
                                   files);
 }

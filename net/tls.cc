@@ -115,6 +115,8 @@ class ReloadingTls final : public Tls {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Tls>> Tls::Open(TlsOptions options) {
+  // Threads that have served connections may still be ending when the process does.
+  OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
   ASSIGN_OR_RETURN(PemFiles files, PemFiles::Read(options));
   ASSIGN_OR_RETURN(Certificates certificates, Certificates::Check(files, options));
   ASSIGN_OR_RETURN(GrpcTls grpc, GrpcTls::Make(options, certificates));

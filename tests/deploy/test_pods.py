@@ -18,7 +18,6 @@ from manifests import (
     workloads,
 )
 from node import probe_path
-
 from security.certificates import CLUSTER, Secret, new_authority
 
 SECRETS = {"pando-hub-token": {"token": "hf_for_tests"}}

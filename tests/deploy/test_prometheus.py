@@ -12,7 +12,6 @@ import harness
 import pytest
 from harness import wait_until
 from manifests import K8S, write_rule_file
-
 from security.certificates import CLUSTER, new_authority
 
 DASHBOARD = json.loads((K8S / "components/dashboard/pando.json").read_text())

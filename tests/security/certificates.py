@@ -53,7 +53,12 @@ def _request(folder, options, root=None):
     name = f"n{next(_numbers)}"
     cert, key = folder / f"{name}.crt", folder / f"{name}.key"
     files = ["-config", "/dev/null", "-out", cert, "-keyout", key]
-    identifiers = ["-addext", "subjectKeyIdentifier=hash", "-addext", "authorityKeyIdentifier=keyid"]
+    identifiers = [
+        "-addext",
+        "subjectKeyIdentifier=hash",
+        "-addext",
+        "authorityKeyIdentifier=keyid",
+    ]
     openssl("req", "-x509", "-noenc", "-subj", f"/CN={name}", *files, *identifiers, *options)
     return Identity(cert, key, root or cert)
 

@@ -72,7 +72,10 @@ def test_authority_is_replaced_under_an_open_stream(authority, stranger, tiny, t
     secret = Secret(tmp_path, old)
     flags = secret.cluster_flags()
     request = {"prompt": "Hello", "max_tokens": 3000, "temperature": 0, "ignore_eos": True}
-    with harness.cluster([*tiny(), *flags], router=flags) as router, contextlib.ExitStack() as stack:
+    with (
+        harness.cluster([*tiny(), *flags], router=flags) as router,
+        contextlib.ExitStack() as stack,
+    ):
         (worker,) = router.workers
         expected = router.complete(**request)["choices"][0]["text"]
         stream = router.post("/v1/completions", request | {"stream": True}, stream=True)

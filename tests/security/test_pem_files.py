@@ -75,7 +75,9 @@ def test_bad_files_are_named_and_never_quoted(authority, stranger, plain_group, 
         check(Identity(path, good.key, good.root).server_flags(), path, words)
 
     def dated(start, end):
-        return authority.issue(CLUSTER, "-not_before", f"{start}0101000000Z", "-not_after", f"{end}0101000000Z")
+        return authority.issue(
+            CLUSTER, "-not_before", f"{start}0101000000Z", "-not_after", f"{end}0101000000Z"
+        )
 
     foreign = stranger.issue(CLUSTER)
     for bad, words in [
