@@ -16,7 +16,6 @@
 #include "grpcpp/security/credentials.h"
 #include "grpcpp/security/server_credentials.h"
 #include "grpcpp/security/tls_credentials_options.h"
-#include "net/address.h"
 #include "net/grpc_channel.h"
 #include "net/grpc_status.h"
 
@@ -70,16 +69,14 @@ class PeerVerifier final : public gx::ExternalCertificateVerifier {
   void Cancel(gx::TlsCustomVerificationCheckRequest* /*request*/) override {}
 
  private:
-  absl::Status Check(std::string_view pem, std::string_view target) const {
+  absl::Status Check(std::string_view pem, std::string_view host) const {
     if (options_.role == TlsOptions::Role::kOwnServer) {
       ASSIGN_OR_RETURN(const PemFiles files, PemFiles::Read(options_));
       return IsSameCertificate(pem, files.certificate)
                  ? absl::OkStatus()
                  : absl::UnauthenticatedError("the certificate is not " + options_.certificate);
     }
-    if (!options_.name.empty()) return CheckCertificateName(pem, options_.name);
-    ASSIGN_OR_RETURN(const HostPort dialled, ParseHostPort(target));
-    return CheckCertificateName(pem, dialled.host);
+    return CheckCertificateName(pem, options_.name.empty() ? std::string(host) : options_.name);
   }
 
   const TlsOptions options_;

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import harness
 import pytest
@@ -27,10 +28,11 @@ def describe(worker, root, identity=None):
 def test_group_answers_only_members(group, authority, stranger):
     member = describe(group, authority.root, authority.issue(CLUSTER))
     assert json.loads(member.stdout)["model"] == "tiny"
-    for identity in (None, stranger.issue(CLUSTER), authority.issue("DNS:another-service")):
-        refused = describe(group, authority.root, identity)
-        assert refused.returncode != 0
-        assert not refused.stdout
+    others = (None, stranger.issue(CLUSTER), authority.issue("DNS:another-service"))
+    with ThreadPoolExecutor(3) as pool:  # grpcurl goes on trying for a while.
+        for refused in pool.map(lambda other: describe(group, authority.root, other), others):
+            assert refused.returncode != 0
+            assert not refused.stdout
     assert run("grpcurl", "-plaintext", "-connect-timeout", 1, group.address, "list").returncode
     assert group.get("/healthz").ok
     assert group.metric("pando_certificate_expiry_timestamp_seconds", use="cluster") > 0
