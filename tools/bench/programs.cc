@@ -13,6 +13,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/status_macros.h"
+#include "net/tls.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/optimal_hits.h"
 
@@ -60,6 +61,10 @@ absl::StatusOr<std::string> RunPython(const Target& target,
   ChildOptions options = PythonCommand();
   options.arguments.insert(options.arguments.end(), arguments.begin(), arguments.end());
   options.environment["PANDO_API_KEY"] = target.api_key;
+  const Tls* tls = target.channel.tls.get();
+  options.environment["PANDO_TLS"] = tls != nullptr ? "true" : "";
+  options.environment["PANDO_TLS_CA"] = tls != nullptr ? tls->options().authorities : "";
+  options.environment["PANDO_TLS_NAME"] = tls != nullptr ? tls->options().name : "";
   options.output = output.get();
   options.error = log.get();
   ASSIGN_OR_RETURN(const auto python, ChildProcess::Start(options));

@@ -23,13 +23,23 @@ _SANITIZED = [
     "//base/...",
     "//grammar/...",
     "//kernels/cpu/...",
+    "//net:net_test",
     "//router/index/...",
     "//router/policy/...",
+    "//router/program/...",
     "//text/...",
     "//worker/cache/...",
     "//worker/scheduler/...",
     "//worker/service/...",
+    "//worker/store/...",
     "//worker/vision/...",
+]
+_CONCURRENT = [
+    "//net:net_test",
+    "//router/index:index_test",
+    "//tests/threads:threads_test",
+    "//worker/service:service_test",
+    "//worker/vision:vision_test",
 ]
 
 
@@ -61,6 +71,16 @@ def unit(tally: Tally) -> None:
 def asan(tally: Tally) -> None:
     """those of the core again, under AddressSanitizer"""
     _bazel_test(tally, "--config=asan", *_SANITIZED)
+
+
+def tsan(tally: Tally) -> None:
+    """those with threads, under ThreadSanitizer"""
+    _bazel_test(tally, "--config=tsan", *_CONCURRENT)
+
+
+def fuzz(tally: Tally) -> None:
+    """a short seeded pass of each parser's fuzzer"""
+    tally.check("fuzzing", [str(ROOT / "tools/fuzz")])
 
 
 def text(tally: Tally) -> None:
@@ -96,7 +116,37 @@ def dialects(tally: Tally) -> None:
 
 def fleet(tally: Tally) -> None:
     """tiers, saved caches, transfers and the simulator"""
-    _pytest(tally, "test", "tests/tiers", "tests/sim")
+    _pytest(tally, "test", "tests/tiers", "tests/sim", programs=("//tests/tiers:stuck_disk.so",))
+
+
+def limits(tally: Tally) -> None:
+    """input at and past each limit, overload, and tenants' limits"""
+    _pytest(tally, "test", "tests/limits")
+
+
+def security(tally: Tally) -> None:
+    """TLS, mutual TLS and keys"""
+    _pytest(tally, "test", "tests/security")
+
+
+def reliability(tally: Tally) -> None:
+    """short runs of chaos, overload, many streams and the soak"""
+    _pytest(tally, "test", "tests/reliability")
+
+
+def compatibility(tally: Tally) -> None:
+    """the protos, names and stored files of the last release"""
+    _pytest(tally, "test", "tests/compatibility")
+
+
+def install(tally: Tally) -> None:
+    """from a clone, the archive, a wheel and a git URL"""
+    _pytest(tally, "test", "tests/install")
+
+
+def manual(tally: Tally) -> None:
+    """the docs' commands, links and flags"""
+    _pytest(tally, "test", "tests/manual")
 
 
 def language(tally: Tally) -> None:
@@ -111,7 +161,7 @@ def browser(tally: Tally) -> None:
 
 
 def deploy(tally: Tally) -> None:
-    """the manifests, the archive, rollouts and the dashboard"""
+    """the manifests, rollouts and the dashboard"""
     _pytest(tally, "test", "tests/deploy")
 
 
@@ -137,7 +187,7 @@ def tidy(tally: Tally, jobs: int = _CORES) -> None:
 
 
 _Part = Callable[[Tally], None]
-_ON_ALL_CORES: list[_Part] = [linters.lint, unit, asan, cuda]
+_ON_ALL_CORES: list[_Part] = [linters.lint, unit, asan, tsan, fuzz, cuda]
 _ON_ONE_CORE: list[_Part] = [
     text,
     models,
@@ -146,6 +196,12 @@ _ON_ONE_CORE: list[_Part] = [
     grammar,
     dialects,
     fleet,
+    limits,
+    security,
+    reliability,
+    compatibility,
+    install,
+    manual,
     language,
     browser,
     deploy,
@@ -181,7 +237,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         prog="tools/test",
         description=__doc__,
-        epilog="\n".join(f"  {name:9}{part.__doc__}" for name, part in parts.items()),
+        epilog="\n".join(f"  {name:15}{part.__doc__}" for name, part in parts.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("parts", nargs="*", metavar="PART")
