@@ -45,4 +45,4 @@ class SecureServer(harness.Server):
 
 def run(*command):
     words = list(map(str, command))
-    return subprocess.run(words, input="", capture_output=True, text=True, timeout=60)
+    return subprocess.run(words, input="", capture_output=True, errors="replace", timeout=60)
