@@ -1,4 +1,4 @@
-"""A request of any size for each row of the first table of docs/limits.md, which has the numbers."""
+"""A request of any size for each row of docs/limits.md's first table, which has the numbers."""
 
 import contextlib
 import dataclasses
@@ -150,7 +150,6 @@ def http_cases():
         return Case(row, "/v1/completions", lambda n: with_metadata(value(n)), far)
 
     pinned = USER | {"cache_control": {"type": "ephemeral"}}
-    # A text's tokens are counted but not returned, which is quicker for the client.
     count = b'{"model": "tiny", "messages": [{"role": "user", "content": "%s"}]}'
     return [
         Case(
@@ -201,7 +200,7 @@ def http_cases():
         complete(
             "Values in a schema",
             1_900_000,
-            lambda n: {"json_schema": '{"examples": %s}' % repeated(b"0", n - 2).decode()},
+            lambda n: {"json_schema": json.dumps({"examples": [0] * (n - 2)})},
         ),
     ]
 
