@@ -107,6 +107,7 @@ void Drain(absl::Duration limit, Fleet& fleet, Relay& relay, GrpcServer& grpc, H
 }  // namespace
 
 absl::Status RunRouter(const RouterOptions& options) {
+  WarnIfExposed(options);
   CatchStopSignals();
   ReturnLargeBlocksWhenFreed();
   ASSIGN_OR_RETURN(const std::unique_ptr<ApiKeys> keys,
@@ -134,7 +135,6 @@ absl::Status RunRouter(const RouterOptions& options) {
                    GrpcServer::Start(GrpcOptions(options),
                                      {inference.get(), cache.get(), admin.get(), snapshots.get()}));
   ASSIGN_OR_RETURN(const auto http, HttpServer::Start(HttpOptions(options), std::move(routes)));
-  WarnIfExposed(options);
   fleet.OnReadiness([&](bool ready) {
     grpc->SetServing(ready, {"pando.v1.Inference", "pando.v1.Cache", "pando.v1.Snapshots"});
   });

@@ -142,7 +142,11 @@ class Reactor : public grpc::ServerWriteReactor<v1::RunProgramResponse>,
     Call call = origin_;
     call.bytes = due.bytes;
     call.continues = true;
-    call.parse = [self = shared_from_this(), due] { return self->run_->RequestOf(due.call); };
+    call.parse = [self = shared_from_this(), due] {
+      Request request = self->run_->RequestOf(due.call);
+      request.toll = self->toll_;
+      return request;
+    };
     call.on_end = std::bind_front(&Reactor::EndCall, shared_from_this(), due.call);
     Action cancel = relay_.Start(std::move(call));
     const absl::MutexLock lock(mutex_);
@@ -195,6 +199,7 @@ class Reactor : public grpc::ServerWriteReactor<v1::RunProgramResponse>,
   Relay& relay_;
   grpc::CallbackServerContext& context_;
   const Call origin_;
+  const std::shared_ptr<DeathToll> toll_ = relay_.NewToll();
   std::shared_ptr<Reactor> self_;  // For gRPC, until it is done.
   Errand errand_;
   Invocation invocation_;  // Until its media have been fetched.

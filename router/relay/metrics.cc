@@ -157,6 +157,9 @@ struct Metrics::Series {
 };
 
 Metrics::Metrics() : series_(std::make_unique<Series>()) {
+  for (const char* limit : {"max_requests", "max_waiting", "max_wait_seconds"}) {
+    series_->refusals.Add({{"limit", limit}, {"tenant", "default"}});
+  }
   for (const std::string_view reason : kReasonNames) series_->Decisions(reason);
   for (const std::string_view reason : kMissNames) {
     if (reason != NameOf(Miss::kNone)) series_->Misses(reason);

@@ -14,6 +14,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "router/fleet/fleet.h"
+#include "router/policy/death_toll.h"
 #include "router/relay/api_keys.h"
 #include "router/relay/byte_budget.h"
 #include "router/relay/call.h"
@@ -71,6 +72,11 @@ class Relay {
 
   // The tokenizer of one of the model's ready groups.
   absl::StatusOr<std::shared_ptr<const ModelText>> TextOf(const std::string& model);
+
+  // For calls that count the groups that die under them together.
+  std::shared_ptr<DeathToll> NewToll() const {
+    return std::make_shared<DeathToll>(fleet_.patience());
+  }
 
   RequestHistory& history() { return history_; }
 

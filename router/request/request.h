@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -83,6 +84,8 @@ struct PromptOptions {
   std::vector<int> media_counts;
 };
 
+class DeathToll;
+
 struct Request {
   std::string model;            // Empty: the only one.
   std::vector<Prompt> prompts;  // Each is routed and answered by itself.
@@ -99,7 +102,8 @@ struct Request {
   std::string cache_salt;
   bool echo = false;
   bool stream = false;
-  bool continues = false;  // Set by the relay, as in its Call.
+  bool continues = false;           // Set by the relay, as in its Call.
+  std::shared_ptr<DeathToll> toll;  // Set if it shares one with other calls of a program.
 };
 
 struct TokenLogprob {
