@@ -18,8 +18,8 @@ namespace {
 
 // What routing assumes of an answer whose length is open.
 constexpr int kTypicalOutputTokens = 128;
-// About five million tokens.
-constexpr size_t kTokenCacheBytes = 64 << 20;
+// About two and a half million tokens.
+constexpr size_t kTokenCacheBytes = 32 << 20;
 // Each candidate holds a copy of the prompt.
 constexpr int64_t kMaxScoredTokens = 4'000'000;
 constexpr int64_t kMaxEchoedTokens = 500'000;
