@@ -72,7 +72,11 @@ WatchedChild::WatchedChild(std::unique_ptr<ChildProcess> process, FileDescriptor
       }) {}
 
 std::optional<std::string> WatchedChild::FrozenReport() const {
-  if (!frozen_) return std::nullopt;
+  // One that crashed is silent too while it dumps core, and keeps its own signal.
+  constexpr int kKilled = 128 + SIGKILL;
+  if (!frozen_ || process_->Wait(absl::Seconds(1)).value_or(kKilled) != kKilled) {
+    return std::nullopt;
+  }
   return absl::StrCat(" was frozen for ", absl::FormatDuration(limit_),
                       " (--hang-seconds), and was killed");
 }

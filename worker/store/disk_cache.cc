@@ -37,11 +37,21 @@ absl::Status DiskCache::TurnOn() {
   if (refused_bytes_ > 0) RETURN_IF_ERROR(folder_.CheckRoom(refused_bytes_));
   refused_bytes_ = 0;
   ASSIGN_OR_RETURN(std::vector<SegmentHead> heads, folder_.Scan());
+  if (HasUnwantedFiles()) {
+    for (const SegmentHead& head : std::exchange(heads, {})) {
+      RETURN_IF_ERROR(folder_.Delete(head.id));
+    }
+  }
   for (const uint64_t id : Adopt(std::move(heads))) Require(folder_.Delete(id));
   ShrinkTo(options_.limit_bytes, 0);
   Log(Severity::kInfo, "disk cache open",
       {{"folder", folder()}, {"tokens", tokens()}, {"limit", HumanBytes(options_.limit_bytes)}});
   return absl::OkStatus();
+}
+
+bool DiskCache::HasUnwantedFiles() const {
+  const absl::MutexLock lock(mutex_);
+  return unwanted_files_;
 }
 
 std::vector<uint64_t> DiskCache::Adopt(std::vector<SegmentHead> heads) {

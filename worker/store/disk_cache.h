@@ -62,6 +62,7 @@ class DiskCache {
 
  private:
   absl::Status TurnOn();
+  bool HasUnwantedFiles() const;
   // Returns those that are of no use.
   std::vector<uint64_t> Adopt(std::vector<SegmentHead> heads);
   bool Store(SegmentHead head, std::string_view kv, int generation);

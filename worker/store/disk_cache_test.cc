@@ -193,6 +193,21 @@ TEST_F(DiskCacheTest, RecoveryFindsTheFilesUnlessTheyWereCleared) {
   }
 }
 
+TEST_F(DiskCacheTest, AClearedFileThatWouldNotGoIsNeverServed) {
+  Restart();
+  ASSERT_TRUE(Write(Counting(0, 100)));
+  const std::string path = FileOf(Counting(0, 100), 0);
+  const std::string away = root_ + "/away";
+  fs::rename(path, away);
+  fs::create_directory(path);  // Not even root can unlink it.
+  cache_->Clear();
+  fs::remove(path);
+  fs::rename(away, path);
+  cache_->Recover();
+  EXPECT_EQ(Read(Counting(0, 100)), 0);
+  EXPECT_FALSE(fs::exists(path));
+}
+
 TEST_F(DiskCacheTest, AFileOfANewerVersionIsLeftAlone) {
   Restart();
   ASSERT_TRUE(Write(Counting(0, 100)));

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <filesystem>
 #include <map>
 
@@ -59,8 +60,13 @@ absl::StatusOr<std::vector<SegmentHead>> DiskFolder::Scan() {
   std::multimap<std::filesystem::file_time_type, SegmentHead> by_use;
   int damaged = 0;
   int newer = 0;
+  // Litter that will not go does no harm.
+  const auto sweep = [this](const std::string& file) {
+    const absl::Status status = Unlink(file);
+    return absl::IsDeadlineExceeded(status) ? status : absl::OkStatus();
+  };
   for (const std::string& file : files) {
-    if (file.ends_with(".part")) RETURN_IF_ERROR(Unlink(file));
+    if (file.ends_with(".part")) RETURN_IF_ERROR(sweep(file));
     if (!file.ends_with(".kv")) continue;
     ASSIGN_OR_RETURN(ScannedFile found,
                      calls_.Run([file, kind = kind_] { return ScanFile(file, kind); }));
@@ -69,7 +75,7 @@ absl::StatusOr<std::vector<SegmentHead>> DiskFolder::Scan() {
     } else if (found.head.id != 0 && std::filesystem::path(PathOf(found.head.id)) == file) {
       by_use.emplace(found.used, std::move(found.head));
     } else {
-      RETURN_IF_ERROR(Unlink(file));
+      RETURN_IF_ERROR(sweep(file));
       ++damaged;
     }
   }
@@ -121,8 +127,10 @@ absl::Status DiskFolder::MarkUsed(uint64_t id) {
 
 absl::Status DiskFolder::Unlink(std::string file) {
   return calls_.Run([file = std::move(file)] {
-    if (!IsNewerSegment(file)) unlink(file.c_str());
-    return absl::OkStatus();
+    if (IsNewerSegment(file) || unlink(file.c_str()) == 0 || errno == ENOENT) {
+      return absl::OkStatus();
+    }
+    return absl::ErrnoToStatus(errno, "cannot delete " + file);
   });
 }
 
