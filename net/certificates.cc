@@ -167,7 +167,8 @@ absl::StatusOr<Certificates> Certificates::Check(const PemFiles& files, const Tl
   if (options.role != TlsOptions::Role::kCluster) return result;
 
   // What peers would refuse is refused here, where the cause can be told.
-  RETURN_IF_ERROR(WithContext(CheckCertificateName(files.certificate, options.name), path));
+  RETURN_IF_ERROR(
+      WithContext(CheckCertificateName(files.certificate, options.name, options.role), path));
   const std::string refused = absl::StrCat(path, " does not verify against ", options.authorities);
   for (const int purpose : {X509_PURPOSE_SSL_SERVER, X509_PURPOSE_SSL_CLIENT}) {
     ASSIGN_OR_RETURN(result.expiry, OfFile(refused, VerifyChain(chain, authorities, purpose)));
@@ -175,14 +176,17 @@ absl::StatusOr<Certificates> Certificates::Check(const PemFiles& files, const Tl
   return result;
 }
 
-absl::Status CheckCertificateName(std::string_view pem, const std::string& name) {
+absl::Status CheckCertificateName(std::string_view pem, const std::string& name,
+                                  TlsOptions::Role role) {
   ASSIGN_OR_RETURN(const Chain chain, ParseCertificates(pem));
   X509* first = chain[0].get();
-  constexpr unsigned kRules =
-      X509_CHECK_FLAG_NEVER_CHECK_SUBJECT | X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS;
+  const unsigned rules =
+      X509_CHECK_FLAG_NEVER_CHECK_SUBJECT |
+      (role == TlsOptions::Role::kCluster ? X509_CHECK_FLAG_NO_WILDCARDS
+                                          : X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
   const int as_address = X509_check_ip_asc(first, name.c_str(), 0);  // Negative if it is none.
   if (as_address == 1 ||
-      (as_address < 0 && X509_check_host(first, name.data(), name.size(), kRules, nullptr) == 1)) {
+      (as_address < 0 && X509_check_host(first, name.data(), name.size(), rules, nullptr) == 1)) {
     return absl::OkStatus();
   }
   const std::vector<std::string> names = NamesOf(first);

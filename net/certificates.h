@@ -38,8 +38,9 @@ struct Certificates {
 };
 
 // Whether the first certificate of `pem` is for this DNS name or address. An error says what it is
-// for instead.
-absl::Status CheckCertificateName(std::string_view pem, const std::string& name);
+// for instead. In a cluster no wildcard counts, or it would admit every service of a domain.
+absl::Status CheckCertificateName(std::string_view pem, const std::string& name,
+                                  TlsOptions::Role role);
 
 // Whether both begin with one and the same certificate.
 bool IsSameCertificate(std::string_view pem, std::string_view other_pem);

@@ -1,5 +1,7 @@
 #include "net/grpc_server.h"
 
+#include <limits>
+
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/status_macros.h"
@@ -36,7 +38,8 @@ void SetLimits(const GrpcServerOptions& options, grpc::ServerBuilder& builder) {
   for (const grpc_compression_algorithm kind : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP}) {
     builder.SetCompressionAlgorithmSupportStatus(kind, options.compression);
   }
-  if (options.max_connections > 0) {
+  // gRPC aborts on the largest value, which is no limit anyway.
+  if (options.max_connections > 0 && options.max_connections < std::numeric_limits<int>::max()) {
     builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, options.max_connections);
   }
   if (options.max_streams > 0) {

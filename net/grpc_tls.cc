@@ -76,7 +76,8 @@ class PeerVerifier final : public gx::ExternalCertificateVerifier {
                  ? absl::OkStatus()
                  : absl::UnauthenticatedError("the certificate is not " + options_.certificate);
     }
-    return CheckCertificateName(pem, options_.name.empty() ? std::string(host) : options_.name);
+    return CheckCertificateName(pem, options_.name.empty() ? std::string(host) : options_.name,
+                                options_.role);
   }
 
   const TlsOptions options_;

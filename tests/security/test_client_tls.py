@@ -137,11 +137,12 @@ def test_client_commands_say_why_a_handshake_failed(router, stranger, plain_grou
 
 
 def test_the_dialled_host_must_be_in_the_certificate(authority, plain_group):
-    flags = [*authority.issue("DNS:pando.example").server_flags(), "--worker", plain_group.address]
+    flags = [*authority.issue("DNS:*.corp.example").server_flags(), "--worker", plain_group.address]
     with harness.Server("router", *flags, ready=False) as server:
         wait_until(lambda: "listening" in server.log())
-        result = harness.pando("status", "--server", server.address, "--tls-ca", authority.root)
-        assert "not for 127.0.0.1, but for pando.example" in result.stderr
+        status = ["status", "--server", server.address, "--tls-ca", authority.root]
+        assert "not for 127.0.0.1, but for *.corp.example" in harness.pando(*status).stderr
+        assert harness.pando(*status, "--tls-name", "pando.corp.example").returncode == 0
 
 
 def test_python_package_speaks_tls(router, expected, monkeypatch):

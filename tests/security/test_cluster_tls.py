@@ -19,9 +19,9 @@ def group(authority, tiny):
         yield worker
 
 
-def describe(worker, root, identity=None):
+def describe(worker, root, identity=None, name="pando-cluster"):
     flags = ["-cert", identity.cert, "-key", identity.key] if identity else []
-    trust = ["-cacert", root, "-authority", "pando-cluster", "-connect-timeout", 3]
+    trust = ["-cacert", root, "-authority", name, "-connect-timeout", 3]
     return run("grpcurl", *trust, *flags, worker.address, "pando.v1.Worker/Describe")
 
 
@@ -36,6 +36,18 @@ def test_group_answers_only_members(group, authority, stranger):
     assert run("grpcurl", "-plaintext", "-connect-timeout", 1, group.address, "list").returncode
     assert group.get("/healthz").ok
     assert group.metric("pando_certificate_expiry_timestamp_seconds", use="cluster") > 0
+
+
+def test_a_wildcard_makes_no_member(authority, tiny):
+    name = "cluster.corp.example"
+    member, wild = authority.issue(f"DNS:{name}"), authority.issue("DNS:*.corp.example")
+    flags = [*tiny(), "--cluster-name", name]
+    with harness.Server("worker", *flags, *member.cluster_flags()) as worker:
+        assert describe(worker, authority.root, member, name).returncode == 0
+        assert describe(worker, authority.root, wild, name).returncode != 0
+    ports = ["--http-port", 0, "--grpc-port", 0]
+    refused = harness.pando("worker", *flags, *ports, *wild.cluster_flags(), timeout=20)
+    assert f"not for {name}, but for *.corp.example" in refused.stderr
 
 
 def test_router_says_why_it_cannot_use_a_group(group, plain_group, authority, stranger, tmp_path):
