@@ -10,7 +10,7 @@ from pathlib import Path
 import harness
 import psutil
 import pytest
-from install.support import output, serving
+from install.support import Serving, output, serving
 from mock_hub import MockHub
 
 from media import pictures
@@ -104,6 +104,15 @@ def test_the_hosts_certificates_are_found(installed, certificate, tmp_path, stor
         result = subprocess.run(pull, env=env, capture_output=True, text=True)
     assert result.returncode == (0 if trusted else 1), result.stderr
     assert ("set SSL_CERT_FILE" in result.stderr) != trusted
+
+
+def test_it_speaks_tls(installed, certificate, tiny, tmp_path):
+    program, flags = installed / "bin/pando", ["--tls-cert", certificate, "--tls-key", certificate]
+    with Serving(program, *tiny(), *flags, env={}, cwd=tmp_path) as server:
+        harness.wait_until(lambda: "Pando is ready" in server.log())
+        ask = ["generate", "Hi", "--max-tokens", 4, "--ignore-eos", "--json", "--tls"]
+        env = {"SSL_CERT_FILE": certificate, "PANDO_SERVER": server.address}
+        assert json.loads(output(program, *ask, env=env))["usage"]["completion_tokens"] == 4
 
 
 @pytest.mark.parametrize("has_ffmpeg", [True, False])
