@@ -27,7 +27,8 @@ Job::Job(const Services& services, Request request, RunOrder order)
       order_(std::move(order)),
       replicas_(services.fleet.ReplicasOf(request_.model)),
       seeds_(request_.candidates ? request_.candidates->size() : request_.prompts.size()),
-      toll_(services.fleet.patience()) {
+      toll_(request_.toll != nullptr ? request_.toll
+                                     : std::make_shared<DeathToll>(services.fleet.patience())) {
   // Fixed here, so that a prompt gets the same answer from whichever group takes it.
   thread_local absl::BitGen random;
   for (uint64_t& seed : seeds_) {

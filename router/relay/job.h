@@ -61,7 +61,7 @@ class Job {
   // How many prompts or candidates there are.
   int size() const { return static_cast<int>(seeds_.size()); }
 
-  DeathToll& toll() { return toll_; }
+  DeathToll& toll() { return *toll_; }
   void CountFailover() { ++failovers_; }
   int failovers() const { return failovers_; }
 
@@ -82,7 +82,7 @@ class Job {
   const RunOrder order_;
   Replicas& replicas_;
   std::vector<uint64_t> seeds_;
-  DeathToll toll_;
+  const std::shared_ptr<DeathToll> toll_;
   std::atomic<int> failovers_ = 0;
 
   absl::Mutex mutex_;

@@ -392,3 +392,19 @@ def test_group_that_has_left_discovery_is_still_watched(scripted, group, dns):  
         group.reporting.clear()
         assert text_of(read()).endswith("b")
         assert heir.runs[0][0].resume[0].text_offset == 1
+
+
+def test_calls_of_one_program_share_their_deaths(scripted, connect, pb):
+    groups = [scripted.ScriptedGroup() for _ in range(6)]
+    follow(groups, lambda group, context, _: group.end(context, "ENDING_FAILED"))
+    nodes = [
+        {"id": 1, "append": {"parts": [{"literal": "x"}]}},
+        {"id": 2, "after": 1, "fork": {"count": 2}},
+        {"id": 3, "after": 2, "gen": {}},
+        {"id": 4, "after": 2, "gen": {}},
+    ]
+    request = pb.RunProgramRequest(program={"version": 1, "nodes": nodes, "result": 4})
+    with scripted.routed(*groups) as router, pytest.raises(grpc.RpcError) as error:
+        list(connect(router).RunProgram(request))
+    assert error.value.code() == Code.FAILED_PRECONDITION
+    assert sum(len(group.runs) for group in groups) == 2
