@@ -70,3 +70,8 @@ def test_more_than_fits(folder):
     assert "but beside the weights there is room for" in refusal(folder, "--kv-tokens", 2 * 10**9)
     families.edit_config(folder, lambda config: config.update(hidden_size=2**24, vocab_size=2**20))
     assert "choose a smaller model" in refusal(folder, "--random-weights")
+
+
+def test_a_preset_asks_for_random_weights(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert "add --random-weights" in refusal("llama-3-8b")

@@ -28,11 +28,18 @@ struct ModelSource {
 absl::StatusOr<ModelSource> FindModel(const ModelOptions& options) {
   const bool random = options.group.random_weights;
   LocalModel local = {.folder = options.model, .name = options.model};
-  if (!random || !PresetConfig(options.model)) {
-    ASSIGN_OR_RETURN(local,
-                     ResolveModel({.model = options.model,
-                                   .revision = options.revision,
-                                   .parts = random ? ModelParts::kText : ModelParts::kWeights}));
+  const bool preset = PresetConfig(options.model).has_value();
+  if (!random || !preset) {
+    absl::StatusOr<LocalModel> found =
+        ResolveModel({.model = options.model,
+                      .revision = options.revision,
+                      .parts = random ? ModelParts::kText : ModelParts::kWeights});
+    if (!found.ok() && preset) {
+      return absl::NotFoundError(absl::StrCat(options.model,
+                                              " names a shape, which has no weights; add "
+                                              "--random-weights, or give a hub id or a folder"));
+    }
+    ASSIGN_OR_RETURN(local, std::move(found));
   }
   ASSIGN_OR_RETURN(TextFiles text_files,
                    LoadTextFiles(local.folder, {.chat_template_path = options.chat_template,
