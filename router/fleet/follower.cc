@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
 
@@ -83,7 +84,7 @@ void Follower::Identify(Report report, ReadPause pause) {
 
 void Follower::Adopt(Identity identity) {
   if (identity.description.epoch != last_identity_.description.epoch) {
-    std::exchange(life_, std::make_shared<Life>())->NoteSuccessor();
+    std::exchange(life_, std::make_shared<Life>())->NoteGone();
   }
   last_identity_ = identity;
   session_->identity = std::move(identity);
@@ -138,7 +139,8 @@ void Follower::Lose(const CallEnd& end) {
     if (end.ending == Ending::kStopped) life_->NoteEnd(Fate::kSurvived);
     if (end.ending == Ending::kFailed) life_->NoteEnd(Fate::kDied);
     const bool is_loading = end.ending == Ending::kRefused && absl::IsUnavailable(end.status);
-    if (is_loading) life_->NoteSuccessor();
+    if (is_loading || absl::StrContains(end.status.message(), "Connection refused"))
+      life_->NoteGone();
     failure = ExplainConnectFailure(end.status, channel_);
   }
   if (std::exchange(session_, nullptr)->identity.text != nullptr) away_since_ = SteadyNow();

@@ -17,6 +17,8 @@ class Life {
   // A report has come at `now`, on a connection that was made at `opened`.
   void NoteReport(const Report& report, absl::Time opened, absl::Time now) {
     const absl::MutexLock lock(mutex_);
+    heard_at_ = now;
+    end_ = Fate::kUnknown;
     alive_at_ = std::max({alive_at_, opened, now - kLongestTransit});
     // A group that has stalled reports that it drains too, but takes no steps.
     const bool stepped = report.load.forward_steps != steps_;
@@ -30,10 +32,16 @@ class Life {
     if (end_ == Fate::kUnknown) end_ = fate;
   }
 
-  // Another process has answered in its place.
-  void NoteSuccessor() {
+  // Another process has answered in its place, or its host has said that none listens.
+  void NoteGone() {
     const absl::MutexLock lock(mutex_);
     if (end_ == Fate::kUnknown && !stopping_) end_ = Fate::kDied;
+  }
+
+  // Whether the group had fallen silent by `time`, and has stayed so.
+  bool WasSilentAt(absl::Time time) {
+    const absl::MutexLock lock(mutex_);
+    return time > heard_at_ + kLongestGap;
   }
 
   Fate FateSince(absl::Time time) {
@@ -45,8 +53,10 @@ class Life {
  private:
   // A report can be read after the death of the group that sent it.
   static constexpr absl::Duration kLongestTransit = absl::Seconds(1);
+  static constexpr absl::Duration kLongestGap = absl::Seconds(1);  // Between two reports.
 
   absl::Mutex mutex_;
+  absl::Time heard_at_ = absl::InfinitePast();
   absl::Time alive_at_ = absl::InfinitePast();
   int64_t steps_ = 0;
   bool stopping_ = false;

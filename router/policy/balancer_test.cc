@@ -386,5 +386,14 @@ TEST(FairQueue, FullQueueRefusesTheNewestOfTheGreediest) {
   EXPECT_EQ(queue.size(), 2);
 }
 
+TEST(FairQueue, NewcomerDisplacesNoRequestWhoseSpareRoomLasts) {
+  FairQueue queue(3);
+  EXPECT_EQ(queue.Push(0, "list", 1), std::nullopt);
+  for (int i = 1; i < 4; ++i) EXPECT_EQ(queue.Push(i, "list", 1, /*spare=*/2), std::nullopt);
+  EXPECT_EQ(queue.Push(4, "a", 1), 0);
+  EXPECT_EQ(queue.Push(5, "b", 1), std::nullopt);
+  EXPECT_EQ(queue.Push(6, "c", 1), 3);
+}
+
 }  // namespace
 }  // namespace pando::router

@@ -16,7 +16,7 @@ namespace pando::router {
 enum class Fate {
   kUnknown,
   kSurvived,  // The same epoch has answered since, or it stopped cleanly.
-  kDied,      // It said that it had failed, or another epoch has answered in its place.
+  kDied,      // It said that it had failed, or its process is known to be gone.
 };
 
 struct Suspect {
@@ -28,19 +28,23 @@ struct Suspect {
 // The groups that may have died under one request. Thread-safe.
 class DeathToll {
  public:
-  // A group whose fate is still unknown after `patience` counts as dead.
+  // So many groups that died or stay unheard condemn a request too, or one that brings down whole
+  // hosts would never be stopped.
+  static constexpr int kMostLost = 4;
+
+  // A group's fate is awaited for `patience`.
   explicit DeathToll(absl::Duration patience) : patience_(patience) {}
 
   void Add(Suspect suspect, absl::Time now);
 
   // OK if the request may be passed on. FailedPrecondition, for the client, if two groups have
-  // died. Unavailable while two may have: ask again.
+  // died or kMostLost are lost. Unavailable while an awaited fate could decide that: ask again.
   absl::Status Judge(absl::Time now);
 
  private:
   struct Entry {
     Suspect suspect;
-    absl::Time dead_at;
+    absl::Time awaited_until;
   };
 
   const absl::Duration patience_;

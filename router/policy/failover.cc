@@ -36,6 +36,7 @@ void Failover::NoteEnding(GroupId group, Ending ending, Suspect suspect, absl::T
 }
 
 void Failover::NoteQueued() {
+  stranded_at_ = absl::InfiniteFuture();
   for (const GroupId group : std::exchange(full_, {})) std::erase(excluded_, group);
 }
 

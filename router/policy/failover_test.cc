@@ -64,8 +64,32 @@ TEST_F(FailoverTest, OnlyDeathsCount) {
 
   const Fate never_heard_of = Fate::kUnknown;
   End(6, Ending::kLost, &never_heard_of);
+  EXPECT_EQ(Next(), Kind::kPause);
   now_ += kPatience;
+  EXPECT_EQ(Next(), Kind::kSend);
+
+  const Fate died = Fate::kDied;
+  End(7, Ending::kLost, &died);
   EXPECT_TRUE(absl::IsFailedPrecondition(failover_.Next(now_).error));
+}
+
+TEST_F(FailoverTest, PromptThatSilencesGroupAfterGroupIsStopped) {
+  const Fate never_heard_of = Fate::kUnknown;
+  for (int group = 1; group <= DeathToll::kMostLost; ++group) {
+    EXPECT_EQ(Next(), Kind::kSend);
+    End(group, Ending::kLost, &never_heard_of);
+    now_ += kPatience;
+  }
+  EXPECT_TRUE(absl::IsFailedPrecondition(failover_.Next(now_).error));
+}
+
+TEST_F(FailoverTest, TimeInTheQueueIsNotTimeWithoutAGroup) {
+  last_loss_ = now_;
+  EXPECT_EQ(NoGroup(), Kind::kPause);
+  failover_.NoteQueued();
+  now_ += 2 * kPatience;
+  End(1, Ending::kUnreached);
+  EXPECT_EQ(NoGroup(), Kind::kPause);
 }
 
 TEST_F(FailoverTest, GivesUpOnlyOnInterruptionsWithNoOutputBetween) {

@@ -11,16 +11,20 @@ std::optional<FairQueue::Id> FairQueue::Push(Id id, std::string_view tenant, int
   const Turn turn(start + std::max<int64_t>(cost, 1), arrivals_++);
   own->second.insert(turn);
   order_.emplace(turn, id);
-  waiting_.emplace(id, Waiting{turn, own});
+  waiting_.emplace(id, Waiting{turn, own, spare});
   if (size() - spare <= capacity_) return std::nullopt;
 
   const std::set<Turn>* longest = &own->second;
   for (const auto& [name, turns] : tenants_) {
     if (turns.size() > longest->size()) longest = &turns;
   }
-  const Id refused = order_.at(*longest->rbegin());
-  Remove(refused);
-  return refused;
+  for (auto newest = longest->rbegin(); newest != longest->rend(); ++newest) {
+    const Id refused = order_.at(*newest);
+    if (size() - waiting_.at(refused).spare <= capacity_) continue;
+    Remove(refused);
+    return refused;
+  }
+  return std::nullopt;
 }
 
 bool FairQueue::IsFullFor(std::string_view tenant) const {
@@ -45,7 +49,7 @@ void FairQueue::Pop() {
 bool FairQueue::Remove(Id id) {
   const auto found = waiting_.find(id);
   if (found == waiting_.end()) return false;
-  const auto [turn, tenant] = found->second;
+  const auto [turn, tenant, spare] = found->second;
   waiting_.erase(found);
   order_.erase(turn);
   tenant->second.erase(turn);

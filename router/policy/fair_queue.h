@@ -23,7 +23,8 @@ class FairQueue {
 
   // `cost` is the request's work, such as its tokens. If the queue was full, returns the request to
   // refuse: the newest of the tenant that has the most waiting, which may be this one. With
-  // `spare`, the queue is full only once it has that many more than its capacity.
+  // `spare`, this request is refused, now or later, only once the queue has that many more than its
+  // capacity.
   std::optional<Id> Push(Id id, std::string_view tenant, int64_t cost, int spare = 0);
   // Whether Push, with no spare, would refuse the request that it is given.
   bool IsFullFor(std::string_view tenant) const;
@@ -45,6 +46,7 @@ class FairQueue {
   struct Waiting {
     Turn turn;
     Tenants::iterator tenant;
+    int spare = 0;
   };
 
   int capacity_;

@@ -83,6 +83,7 @@ void Leg::Send(Dispatch dispatch) {
     job_->CountFailover();
   }
   dispatch_ = std::move(dispatch);
+  sent_at_ = SteadyNow();
   answering_ = false;
   prompt_logprobs_.clear();
   if (transcript_.empty()) {
@@ -189,15 +190,16 @@ void Leg::Receive(Output output, Miss miss, ReadPause pause) {
                       std::move(pause));
 }
 
-void Leg::EndAttempt(const CallEnd& end) {
+void Leg::EndAttempt(CallEnd end) {
   job_->replicas().Close(dispatch_.assignment);
   if (end.ending == Ending::kFinal || transcript_.complete() || IsCancelled()) {
-    services_.room.Wake();
-    return End(end.ending != Ending::kFinal && transcript_.complete() ? absl::OkStatus()
-                                                                      : end.status);
+    return EndForGood(end);
   }
   retrying_ = true;
   const Session& session = *dispatch_.assignment.session;
+  if (end.ending == Ending::kLost && !answering_ && session.life->WasSilentAt(sent_at_)) {
+    end.ending = Ending::kUnreached;
+  }
   failover_.NoteEnding(session.id, end.ending,
                        {session.address, session.identity.description.epoch,
                         std::bind_front(&Life::FateSince, session.life, end.at)},
@@ -209,6 +211,20 @@ void Leg::EndAttempt(const CallEnd& end) {
   }
   if (end.ending != Ending::kQueueFull || !services_.room.is_open()) NoteRefusal(end.status);
   StartSoon();
+}
+
+void Leg::EndForGood(const CallEnd& end) {
+  services_.room.Wake();
+  Usage usage = transcript_.usage();
+  // Or a client could have prompts computed for nothing, by leaving before the first token.
+  const bool left = absl::IsCancelled(end.status) || absl::IsDeadlineExceeded(end.status);
+  if (left && transcript_.empty()) {
+    const EncodedPrompt& encoded = *dispatch_.encoded;
+    usage = {static_cast<int>(encoded.tokens().size()),
+             encoded.TokensOf(dispatch_.assignment.route.predicted_cached_tokens)};
+  }
+  const bool only_status_is_lost = end.ending != Ending::kFinal && transcript_.complete();
+  listener_.on_end(only_status_is_lost ? absl::OkStatus() : end.status, usage);
 }
 
 void Leg::NoteRefusal(absl::Status status) {

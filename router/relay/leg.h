@@ -53,7 +53,8 @@ class Leg : public std::enable_shared_from_this<Leg> {
   void SetCancel(int step, const std::function<void()>& cancel);
   bool IsCancelled();
   void Receive(Output output, Miss miss, ReadPause pause);
-  void EndAttempt(const CallEnd& end);
+  void EndAttempt(CallEnd end);
+  void EndForGood(const CallEnd& end);
   void NoteRefusal(absl::Status status);
   absl::Status WhyUnanswered(const absl::Status& unplaced, FailoverFailure failure) const;
   void End(const absl::Status& status);
@@ -69,6 +70,7 @@ class Leg : public std::enable_shared_from_this<Leg> {
   Failover failover_;
   Transcript transcript_;
   Dispatch dispatch_;
+  absl::Time sent_at_;
   bool answering_ = false;  // Whether this attempt has had output.
   std::optional<Route> begun_on_;
   std::optional<Ending> uncounted_failover_;

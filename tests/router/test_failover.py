@@ -178,8 +178,7 @@ def test_request_under_which_two_groups_died_is_not_passed_on(scripted, death, w
 
     groups = [scripted.ScriptedGroup() for _ in range(3)]
     follow(groups, die)
-    patience = 0.5 if death == "vanishes" else 100
-    with scripted.routed(*groups, flags=["--failover-seconds", patience]) as router:
+    with scripted.routed(*groups, flags=["--failover-seconds", 100]) as router:
         client = openai.OpenAI(base_url=router.url + "/v1", api_key="none")
         with pytest.raises(openai.BadRequestError, match=TWO_DEATHS) as error:
             client.completions.create(model="scripted", prompt="x")
@@ -408,3 +407,30 @@ def test_calls_of_one_program_share_their_deaths(scripted, connect, pb):
         list(connect(router).RunProgram(request))
     assert error.value.code() == Code.FAILED_PRECONDITION
     assert sum(len(group.runs) for group in groups) == 2
+
+
+def test_groups_that_had_fallen_silent_did_not_die_under_a_later_request(scripted):
+    *silent, healthy = (scripted.ScriptedGroup() for _ in range(3))
+    flags = ["--policy", "round-robin", "--silence-seconds", 1000]
+
+    def vanish(group, context, _):
+        group.server.stop(None)
+        hang(context)
+        yield from ()
+
+    follow(silent, vanish)
+    with scripted.routed(*silent, healthy, flags=flags) as router:
+        for group in silent:
+            group.reporting.clear()
+        time.sleep(2.5)
+        assert len(router.complete(["x", "y", "z"])["choices"]) == 3
+    assert all(group.runs for group in silent)
+
+
+def test_prompt_that_is_left_before_its_first_token_is_still_counted(scripted, group, connect, pb):
+    group.script = lambda context: hang(context) or ()
+    with scripted.routed(group) as router:
+        call = connect(router).Generate.future(pb.GenerateRequest(token_ids=[1] * 100))
+        wait_until(lambda: group.runs)
+        call.cancel()
+        wait_until(lambda: router.metric("pando_router_tenant_tokens_total", kind="prompt") == 100)
