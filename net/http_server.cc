@@ -115,7 +115,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(HttpServerOptions 
   const int asked = options.max_connections;
   options.max_connections = std::min(asked, files / 4 * 3);
   if (options.max_connections < asked && asked != HttpServerOptions().max_connections) {
-    Log(Severity::kWarning, "the limit on connections is lowered to fit ulimit -n",
+    Log(Severity::kInfo, "the limit on connections is lowered to fit ulimit -n",
         {{"connections", options.max_connections}});
   }
   return std::make_unique<Server>(std::move(options), std::move(routes), std::move(listener),

@@ -23,7 +23,7 @@ def test_router_outlives_a_lack_of_file_descriptors(plain_group):
         wait_until(lambda: harness.pando("status", "--server", router.address).returncode == 0)
 
 
-def test_the_largest_limit_on_connections_is_lowered_with_a_warning(plain_group):
+def test_the_largest_limit_on_connections_is_lowered_and_logged(plain_group):
     flags = ["--worker", plain_group.address, "--max-connections", 2**31 - 1]
     with harness.Server("router", *flags) as router:
         assert "lowered to fit ulimit -n" in router.log()
