@@ -74,6 +74,10 @@ bool HubCache::Has(const std::string& commit, const std::string& name) const {
   return FileExists(Snapshot(commit) / name);
 }
 
+bool HubCache::WasNotFound(const std::string& commit, const std::string& name) const {
+  return FileExists(folder_ / ".pando_404" / commit / name);
+}
+
 bool HubCache::IsKnownAbsent(const std::string& commit, const std::string& name) const {
   return FileExists(folder_ / ".no_exist" / commit / name);
 }
@@ -114,8 +118,9 @@ absl::Status HubCache::SetCommit(const std::string& revision, const std::string&
   return Rename(draft, ref);
 }
 
-absl::Status HubCache::MarkAbsent(const std::string& commit, const std::string& name) const {
-  return Create(folder_ / ".no_exist" / commit / name).status();
+absl::Status HubCache::MarkAbsent(const std::string& commit, const std::string& name,
+                                  bool surely) const {
+  return Create(folder_ / (surely ? ".no_exist" : ".pando_404") / commit / name).status();
 }
 
 absl::Status HubCache::Add(const HubFile& file,

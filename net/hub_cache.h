@@ -19,6 +19,7 @@ bool IsContainedPath(std::string_view name);
 //   models--OWNER--NAME/blobs/HASH               a file's contents
 //                       snapshots/COMMIT/FILE    a link to a blob
 //                       .no_exist/COMMIT/FILE    the commit has no such file
+//                       .pando_404/COMMIT/FILE   a mirror did not find it, which may pass
 //                       refs/REVISION            a commit
 //
 // The model, revisions and file names must be contained paths. Reading writes nothing.
@@ -31,6 +32,7 @@ class HubCache {
   std::filesystem::path Snapshot(const std::string& commit) const;
   bool Has(const std::string& commit, const std::string& name) const;
   bool IsKnownAbsent(const std::string& commit, const std::string& name) const;
+  bool WasNotFound(const std::string& commit, const std::string& name) const;
   bool IsWritable() const;
 
   // How much more disk `file` will take.
@@ -38,7 +40,7 @@ class HubCache {
   absl::Status CheckRoom(int64_t bytes) const;
 
   absl::Status SetCommit(const std::string& revision, const std::string& commit) const;
-  absl::Status MarkAbsent(const std::string& commit, const std::string& name) const;
+  absl::Status MarkAbsent(const std::string& commit, const std::string& name, bool surely) const;
 
   // Puts `file` in its snapshot. If its blob is missing, `download` must complete the given path,
   // while other processes wait.

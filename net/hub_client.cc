@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <charconv>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -15,6 +17,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/format.h"
+#include "base/log.h"
 #include "base/status_macros.h"
 #include "net/file_hash.h"
 
@@ -25,6 +28,7 @@ namespace fs = std::filesystem;
 
 constexpr int kMaxRedirects = 10;
 constexpr int kAttempts = 5;
+constexpr absl::Duration kLongestPause = absl::Minutes(5);  // The hub's window for rate limits.
 
 std::string EscapeForUrl(std::string_view text, std::string_view keep) {
   std::string escaped;
@@ -40,11 +44,14 @@ std::string_view Origin(std::string_view url) {
   return url.substr(0, url.find('/', url.find("://") + 3));
 }
 
-// Whether to try again after the failure with this number, having waited if so.
-bool BackOff(const absl::Status& status, int failures) {
-  if (!absl::IsUnavailable(status) || failures >= kAttempts) return false;
-  absl::SleepFor(absl::Milliseconds(125 << failures));
-  return true;
+// From `RateLimit: "api";r=0;t=55`, or else from Retry-After.
+absl::Duration AskedPause(const HttpReply& reply) {
+  const std::string limit = reply.Header("ratelimit");
+  std::string time = reply.Header("retry-after");
+  if (const size_t at = limit.find(";r=0;t="); at != limit.npos) time = limit.substr(at + 7);
+  int seconds = 0;
+  std::from_chars(time.data(), time.data() + time.size(), seconds);
+  return std::min(absl::Seconds(seconds), kLongestPause);
 }
 
 int64_t SizeOnDisk(const fs::path& path) {
@@ -75,6 +82,16 @@ bool IsHex(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == text.npos;
 }
 
+bool HubClient::BackOff(const absl::Status& status, int failures) {
+  const absl::Duration asked = std::exchange(asked_pause_, absl::ZeroDuration());
+  if (!absl::IsUnavailable(status) || failures >= kAttempts) return false;
+  if (asked > absl::ZeroDuration()) {
+    Log(Severity::kWarning, "the hub asks for a pause", {{"for", absl::FormatDuration(asked)}});
+  }
+  absl::SleepFor(std::max(asked, absl::Milliseconds(125 << failures)));
+  return true;
+}
+
 absl::StatusOr<HttpReply> HubClient::Request(const std::string& revision, const std::string& name,
                                              HttpFetch fetch) {
   fetch.url = absl::StrCat(settings_.endpoint, "/", model_, "/resolve/",
@@ -88,6 +105,7 @@ absl::StatusOr<HttpReply> HubClient::Request(const std::string& revision, const 
     absl::StatusOr<HttpReply> reply = http_.Fetch(fetch);
     if (!reply.ok()) return WithContext(reply.status(), absl::StrCat("while fetching ", name));
     if (reply->status == 408 || reply->status == 429 || reply->status >= 500) {
+      asked_pause_ = AskedPause(*reply);
       return absl::UnavailableError(absl::StrCat("the hub answers ", reply->status, " for ", name));
     }
     if (commit.empty()) commit = reply->Header("x-repo-commit");
@@ -120,7 +138,8 @@ absl::Status HubClient::Refusal(const HttpReply& reply, const std::string& revis
   if (reply.Header("x-error-message").starts_with("Invalid credentials") &&
       !settings_.token.empty()) {
     return absl::UnauthenticatedError(
-        "the hub rejects the token in HF_TOKEN or the token file; replace or remove it");
+        "the hub rejects the token in HF_TOKEN or the token file; replace or remove it, or, "
+        "since a browser login expires, run `hf auth login` again");
   }
   // The hub answers 401 for a model that does not exist, so as not to reveal private ones.
   if (reply.status == 401 || reply.status == 403 || reply.status == 404) {
@@ -142,6 +161,7 @@ absl::StatusOr<std::optional<HubFile>> HubClient::Find(const std::string& revisi
   RETURN_IF_ERROR(reply.status());
   // Mirrors give no error code. Only config.json is asked for before the model is known to exist.
   const std::string code = reply->Header("x-error-code");
+  if (code == "EntryNotFound") surely_absent_.insert(name);
   if (code == "EntryNotFound" || (reply->status == 404 && code.empty() && name != "config.json")) {
     return std::nullopt;
   }

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -39,6 +40,9 @@ class HubClient {
   absl::StatusOr<std::optional<HubFile>> Find(const std::string& revision, const std::string& name,
                                               absl::Duration timeout = absl::InfiniteDuration());
 
+  // Whether the hub itself has said that the file is absent. A mirror's bare 404 may pass.
+  bool IsSurelyAbsent(const std::string& name) const { return surely_absent_.contains(name); }
+
   // Completes `partial`, which may hold the file's beginning, and checks its size and hash. A file
   // that fails the check is removed. `on_progress` gets the bytes that are on disk.
   absl::Status Download(const HubFile& file, const std::filesystem::path& partial,
@@ -47,6 +51,8 @@ class HubClient {
  private:
   absl::StatusOr<HttpReply> Request(const std::string& revision, const std::string& name,
                                     HttpFetch fetch);
+  // Whether to try again after the failure with this number, having waited if so.
+  bool BackOff(const absl::Status& status, int failures);
   absl::Status Refusal(const HttpReply& reply, const std::string& revision) const;
   absl::Status Append(const HubFile& file, const std::filesystem::path& partial,
                       const std::function<void(int64_t)>& on_progress);
@@ -54,6 +60,8 @@ class HubClient {
   const HubSettings settings_;
   const std::string model_;
   HttpClient http_;
+  absl::Duration asked_pause_;  // By the last answer.
+  std::set<std::string> surely_absent_;
 };
 
 }  // namespace pando

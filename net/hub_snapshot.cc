@@ -31,7 +31,7 @@ absl::StatusOr<std::set<std::string>> ShardNames(const std::string& index_path) 
   std::set<std::string> names;
   for (const Json& value : *map) {
     const auto* name = value.get_ptr<const std::string*>();
-    if (name == nullptr || !IsContainedPath(*name)) {
+    if (name == nullptr || !IsContainedPath(*name) || name->find('/') != name->npos) {
       return absl::InvalidArgumentError(
           absl::StrCat(kIndex, " names ", DumpJson(value), ", which is not a file of the model"));
     }
@@ -63,8 +63,10 @@ class Snapshot {
   // Whether, beyond that, the hub has nothing to add. Other programs fetch other files.
   bool IsComplete() const {
     if (!IsUsable()) return false;
-    return request_.parts == ModelParts::kConfig ||
-           std::ranges::all_of(SmallFiles(), [&](auto n) { return IsSettled(n); });
+    return request_.parts == ModelParts::kConfig || std::ranges::all_of(SmallFiles(), [&](auto n) {
+             return request_.wait_for_hub ? Has(n) || cache_.IsKnownAbsent(commit_, n)
+                                          : IsSettled(n);
+           });
   }
 
   absl::Status Complete(HubClient& hub) {
@@ -84,7 +86,7 @@ class Snapshot {
  private:
   bool Has(const std::string& name) const { return cache_.Has(commit_, name); }
   bool IsSettled(const std::string& name) const {
-    return Has(name) || cache_.IsKnownAbsent(commit_, name);
+    return Has(name) || cache_.IsKnownAbsent(commit_, name) || cache_.WasNotFound(commit_, name);
   }
 
   // The processor's files are left out once config.json shows that the model takes no pictures.
@@ -103,7 +105,7 @@ class Snapshot {
     if (Has(name)) return true;
     ASSIGN_OR_RETURN(std::optional<HubFile> file, hub.Find(commit_, name));
     if (!file) {
-      RETURN_IF_ERROR(cache_.MarkAbsent(commit_, name));
+      RETURN_IF_ERROR(cache_.MarkAbsent(commit_, name, hub.IsSurelyAbsent(name)));
       return false;
     }
     RETURN_IF_ERROR(CheckWholeFileSize(name, file->size));

@@ -215,6 +215,25 @@ def test_a_mirrors_passing_404_is_not_held_against_a_model(hub, pull, cache, nam
     assert isinstance(huggingface_hub.try_to_load_from_cache(MODEL, name, cache_dir=cache), str)
 
 
+def test_a_mirrors_404_does_not_hide_a_file_from_other_programs_or_the_next_pull(hub, pull, cache):
+    name = "tokenizer_config.json"
+    hub.tamper = lambda seen, reply: seen.name == name and reply.update(status=404, headers={})
+    assert name not in contents(pull())
+    assert huggingface_hub.try_to_load_from_cache(MODEL, name, cache_dir=cache) is None
+    assert not huggingface_hub.scan_cache_dir(cache).warnings
+    hub.tamper = lambda *_: None
+    assert contents(pull()) == FILES
+
+
+@pytest.mark.parametrize("header", [{"RateLimit": '"resolvers";r=0;t=1'}, {"Retry-After": "1"}])
+def test_the_pause_that_the_hub_asks_for_is_taken(hub, pull, header):
+    refusals = [{"status": 429, "headers": header}]
+    hub.tamper = lambda _, reply: refusals and reply.update(refusals.pop())
+    result = pull()
+    assert contents(result) == FILES
+    assert "the hub asks for a pause" in result.stderr
+
+
 def test_a_stalled_download_is_tried_again(hub, pull):
     retried = threading.Event()
 

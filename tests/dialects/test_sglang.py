@@ -199,3 +199,8 @@ def test_bad_requests_are_refused_by_name(front, body, words):
     response = front.post("/generate", {"text": "x", **body})
     assert response.status_code == 400
     assert words in response.json()["error"]["message"]
+
+
+def test_one_rid_names_a_whole_batch(front):
+    results = generate(front, text=["a", "b"], sampling_params={"max_new_tokens": 1}, rid="job")
+    assert [result["meta_info"]["id"] for result in results] == ["job_0", "job_1"]

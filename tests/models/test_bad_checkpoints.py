@@ -29,6 +29,7 @@ def refusal(folder, *flags):
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor is 0.5"),
         ({"hidden_act": "relu"}, 'hidden_act is "relu"'),
         ({"quantization_config": {"bits": 4}}, "quantization_config"),
+        ({"transformers_weights": "other.safetensors"}, "transformers_weights"),
         ({"hidden_size": "72"}, "hidden_size is"),
         ({"num_attention_heads": 0}, "num_attention_heads is 0"),
         ({"num_key_value_heads": 5}, "a multiple of num_key_value_heads"),

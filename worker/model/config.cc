@@ -164,9 +164,13 @@ void ReadEndTokens(const ConfigFields& fields, ModelConfig& config) {
   }
 }
 
-void RefuseQuantised(const ConfigFields& fields) {
+void RefuseOtherWeights(const ConfigFields& fields) {
   if (fields.Find("quantization_config") != nullptr) {
     fields.Unsupported("quantization_config", "checkpoints in f32, f16 or bf16");
+  }
+  const Json* file = fields.Find("transformers_weights");
+  if (file != nullptr && *file != "model.safetensors" && *file != "model.safetensors.index.json") {
+    fields.Unsupported("transformers_weights", "model.safetensors and its index");
   }
 }
 
@@ -179,7 +183,7 @@ absl::StatusOr<ModelConfig> ParseLanguageModel(const Json& json, std::string_vie
     fields.Unsupported("model_type", absl::StrCat(absl::StrJoin(kFamilies, ", "), ", ",
                                                   absl::StrJoin(kLlavaFamilies, ", ")));
   }
-  RefuseQuantised(fields);
+  RefuseOtherWeights(fields);
   if (const Json* classes = fields.Find("architectures"); classes != nullptr) {
     const std::string names = DumpJson(*classes);
     if (names.find("For") != std::string::npos && names.find("ForCausalLM") == std::string::npos) {
@@ -207,7 +211,7 @@ absl::StatusOr<ModelConfig> ParseLanguageModel(const Json& json, std::string_vie
 absl::StatusOr<ModelConfig> ParseLlava(const Json& json) {
   absl::Status status;
   const ConfigFields fields(json, status);
-  RefuseQuantised(fields);
+  RefuseOtherWeights(fields);
   RETURN_IF_ERROR(status);
   ASSIGN_OR_RETURN(const Json text, LlavaTextConfig(json));
   ASSIGN_OR_RETURN(ModelConfig config, ParseLanguageModel(text, "text_config."));

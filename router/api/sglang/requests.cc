@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "router/api/json/fields.h"
 #include "router/api/json/media_fields.h"
@@ -131,6 +132,23 @@ void ReadLogprobs(Fields& fields, GenerateBody& body) {
   }
 }
 
+// One string for a batch is the start of each prompt's id.
+std::vector<std::string> ReadIds(Fields& fields, size_t prompts) {
+  const JsonNode* given = fields.Take("rid");
+  std::vector<std::string> ids = ReadStrings(fields, "rid", given);
+  for (const std::string& id : ids) {
+    if (id.size() > kMaxIdBytes) fields.Fail("rid", "is over 256 bytes long");
+  }
+  if (fields.ok() && given != nullptr && given->is_string() && prompts > 1) {
+    ids.clear();
+    for (size_t i = 0; i < prompts; ++i) ids.push_back(absl::StrCat(given->text(), "_", i));
+  }
+  if (!ids.empty() && ids.size() != prompts) {
+    fields.Fail("rid", "must have one item for each prompt");
+  }
+  return ids;
+}
+
 }  // namespace
 
 absl::StatusOr<GenerateBody> ReadGenerateBody(std::string_view json) {
@@ -155,15 +173,9 @@ absl::StatusOr<GenerateBody> ReadGenerateBody(std::string_view json) {
                   [&](Fields& given) { ReadSampling(given, request.sampling); });
     body.is_list |= request.sampling.n > 1;
     ReadLogprobs(fields, body);
-    body.ids = ReadStrings(fields, "rid", fields.Take("rid"));
-    if (!body.ids.empty() && body.ids.size() != prompts) {
-      fields.Fail("rid", "must have one item for each prompt");
-    }
-    for (const std::string& id : body.ids) {
-      if (id.size() > kMaxIdBytes) fields.Fail("rid", "is over 256 bytes long");
-    }
-    fields.Ignore(
-        {"log_metrics", "no_logs", "custom_labels", "priority", "routing_key", "conversation_id"});
+    body.ids = ReadIds(fields, prompts);
+    fields.Ignore({"log_metrics", "no_logs", "custom_labels", "priority", "routing_key",
+                   "conversation_id", "session_id"});
   }));
   return body;
 }
