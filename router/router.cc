@@ -37,8 +37,11 @@ namespace {
 
 // For the last bytes of answers that have ended to reach their clients.
 constexpr absl::Duration kFlushLimit = absl::Seconds(2);
+
 // For each port: the requests that have yet to reach the relay, which has a budget of its own.
-constexpr int64_t kMaxArrivingBytes = 512 << 20;
+int64_t MaxArrivingBytes(const RouterOptions& options) {
+  return int64_t{std::max(options.max_flight_mebibytes, 512)} << 20;
+}
 
 std::string ServerErrorJson(int status, std::string_view message, std::string_view path) {
   return (path.starts_with("/v1/messages") ? AnthropicHttpErrorJson : HttpErrorJson)(status,
@@ -49,7 +52,7 @@ GrpcServerOptions GrpcOptions(const RouterOptions& options) {
   GrpcServerOptions grpc{options.host, options.grpc_port, options.max_connection_age};
   grpc.tls = options.tls;
   grpc.max_connections = options.max_connections;
-  grpc.max_buffer_bytes = kMaxArrivingBytes;
+  grpc.max_buffer_bytes = MaxArrivingBytes(options);
   grpc.idle_limit = options.idle_limit;
   grpc.compression = options.grpc_compression;
   return grpc;
@@ -63,7 +66,7 @@ HttpServerOptions HttpOptions(const RouterOptions& options) {
           .json_error = ServerErrorJson,
           .tls = options.tls,
           .max_connections = options.max_connections,
-          .max_arriving_bytes = kMaxArrivingBytes};
+          .max_arriving_bytes = MaxArrivingBytes(options)};
 }
 
 // Left to itself, malloc learns to keep blocks of up to 32 MB, in each thread's arena. A burst of

@@ -29,11 +29,13 @@ class Reactor : public grpc::ServerWriteReactor<v1::RunProgramResponse>,
 
   void Start(const RawRequest& request) {
     self_ = shared_from_this();
-    const absl::Status admission = relay_.StartErrand(
-        origin_.api_key, request.bytes(), [self = self_, &request](const Errand& errand) {
-          self->errand_ = errand;
-          if (const absl::Status status = self->Read(request); !status.ok()) self->End(status);
-        });
+    const absl::Status admission =
+        relay_.StartErrand(origin_.api_key, request.bytes(), Errand::Needs::kGroups,
+                           [self = self_, &request](const Errand& errand) {
+                             self->errand_ = errand;
+                             if (const absl::Status status = self->Read(request); !status.ok())
+                               self->End(status);
+                           });
     if (!admission.ok()) End(admission);
   }
 

@@ -20,23 +20,6 @@ constexpr size_t kMaxRunningLegs = 32;
 // Each leg has copies of its media and its sampling settings, which the request holds only once.
 constexpr size_t kMaxCopiedBytes = 96 << 20;
 
-// In memory, where a short string or a map's entry takes ten times what it does in a request.
-size_t SamplingBytes(const Sampling& sampling) {
-  constexpr size_t kItemBytes = 64;
-  const Constraint& constraint = sampling.constraint;
-  size_t bytes = sampling.logit_bias.size() * kItemBytes;
-  for (const auto* text : {&constraint.regex, &constraint.json_schema, &constraint.grammar}) {
-    if (text->has_value()) bytes += (*text)->size();
-  }
-  if (!constraint.choices) return bytes;
-  for (const std::string& choice : *constraint.choices) bytes += choice.size() + kItemBytes;
-  return bytes;
-}
-
-size_t RunningLegs(size_t leg_bytes) {
-  return std::clamp<size_t>(kMaxCopiedBytes / (leg_bytes + 1), 1, kMaxRunningLegs);
-}
-
 std::string Seconds(absl::Duration time) {
   return absl::StrFormat("%.4f", absl::ToDoubleSeconds(time));
 }
@@ -49,9 +32,16 @@ std::string NewRequestId() {
                          absl::Uniform<uint32_t>(random));
 }
 
-size_t HeldSamplingBytes(const Request& request) {
-  const size_t bytes = SamplingBytes(request.sampling);
-  return bytes * (1 + std::min(request.prompts.size(), RunningLegs(bytes)));
+size_t SamplingBytes(const Sampling& sampling) {
+  constexpr size_t kItemBytes = 64;
+  const Constraint& constraint = sampling.constraint;
+  size_t bytes = sampling.logit_bias.size() * kItemBytes;
+  for (const auto* text : {&constraint.regex, &constraint.json_schema, &constraint.grammar}) {
+    if (text->has_value()) bytes += (*text)->size();
+  }
+  if (!constraint.choices) return bytes;
+  for (const std::string& choice : *constraint.choices) bytes += choice.size() + kItemBytes;
+  return bytes;
 }
 
 Exchange::Exchange(const Services& services, Call call, std::string tenant,
@@ -113,7 +103,8 @@ void Exchange::Begin(Request request) {
   const size_t leg_bytes = MediaBytes(request) / request.prompts.size();
   {
     const absl::MutexLock lock(mutex_);
-    max_running_legs_ = RunningLegs(leg_bytes + SamplingBytes(request.sampling));
+    max_running_legs_ = std::clamp<size_t>(
+        kMaxCopiedBytes / (leg_bytes + SamplingBytes(request.sampling) + 1), 1, kMaxRunningLegs);
     call_.bytes = std::max(call_.bytes, leg_bytes);
     job_ = std::make_shared<Job>(services_, std::move(request),
                                  RunOrder{receipt_.request_id, call_.traceparent, call_.deadline});

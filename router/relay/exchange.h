@@ -21,8 +21,8 @@ namespace pando::router {
 
 std::string NewRequestId();
 
-// The memory that an exchange needs for the request's constraint and biases, with its legs' copies.
-size_t HeldSamplingBytes(const Request& request);
+// In memory, where a short string or a map's entry takes ten times what it does in a request.
+size_t SamplingBytes(const Sampling& sampling);
 
 // One call from arrival to end: runs a leg for each prompt, merges their outputs, and counts and
 // logs the result. The first failure cancels the rest. Thread-safe.

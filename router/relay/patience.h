@@ -13,8 +13,9 @@ class Patience {
   // For each of the tenant's requests that was answered or given up while it had a long queue.
   void NoteEnd(bool given_up, absl::Time now);
 
-  // Whether new requests should be refused rather than join a long queue. Ask only when one would:
-  // the answer stays true for as long as it keeps being needed.
+  // Whether a new request should be refused rather than join a long queue. Ask only when one would.
+  // Clients are answered while it is true, so only a long queue can show that they have changed:
+  // it is true for a term, which doubles if they then give up again, or until nobody asks.
   bool HasRunOut(absl::Time now);
 
  private:
@@ -23,7 +24,9 @@ class Patience {
   int answered_ = 0;
   int given_up_ = 0;
   int bad_rounds_ = 0;  // In a row.
-  absl::Time run_out_until_ = absl::InfinitePast();
+  absl::Duration term_;
+  absl::Time term_end_ = absl::InfinitePast();
+  absl::Time last_asked_ = absl::InfinitePast();
 };
 
 }  // namespace pando::router

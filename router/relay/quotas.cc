@@ -38,6 +38,12 @@ absl::StatusOr<std::shared_ptr<Quotas::Place>> Quotas::Admit(const Caller& calle
   return std::make_shared<Place>(account.running);
 }
 
+void Quotas::Refund(const std::string& tenant) {
+  const absl::MutexLock lock(mutex_);
+  double& requests = accounts_[tenant].requests;
+  requests = std::max(0.0, requests - 1);
+}
+
 void Quotas::Spend(const Caller& caller, int64_t tokens, absl::Time now) {
   if (caller.limits.tokens_per_minute == 0) return;
   const absl::MutexLock lock(mutex_);

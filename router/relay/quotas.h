@@ -37,6 +37,9 @@ class Quotas {
   // Counts a request, unless it is refused.
   absl::StatusOr<std::shared_ptr<Place>> Admit(const Caller& caller, absl::Time now);
 
+  // For a request that was admitted here, and then refused for the router's own reasons.
+  void Refund(const std::string& tenant);
+
   // Tokens are known only afterwards, so a tenant can overspend, and then waits the longer.
   void Spend(const Caller& caller, int64_t tokens, absl::Time now);
 

@@ -1,5 +1,6 @@
 #include "router/relay/relay.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -52,6 +53,7 @@ struct Relay::Ticket {
 
   ByteBudget::Share bytes;
   std::shared_ptr<Quotas::Place> place;
+  bool streamed = false;  // The client has been given output.
 };
 
 Relay::Relay(Fleet& fleet, Metrics& metrics, const ApiKeys& keys, int max_requests,
@@ -61,6 +63,7 @@ Relay::Relay(Fleet& fleet, Metrics& metrics, const ApiKeys& keys, int max_reques
       keys_(keys),
       max_requests_(max_requests),
       budget_(max_flight_mebibytes),
+      text_budget_(max_flight_mebibytes),
       room_(wait_limits, metrics),
       fetcher_(fleet, pool_, budget_, std::move(fetch_rules)) {
   fleet_.OnRoom([this] { room_.Wake(); });
@@ -77,15 +80,21 @@ std::function<void()> Relay::Start(Call call) {
       known.ok() && !call.continues ? room_.Admit(model, caller.tenant) : absl::OkStatus();
   const auto ticket = std::make_shared<Ticket>(budget_);
   if (!call.continues) {
-    call.parse = [ticket, parse = std::move(call.parse)]() -> absl::StatusOr<Request> {
+    call.parse = [ticket, charged = call.bytes,
+                  parse = std::move(call.parse)]() -> absl::StatusOr<Request> {
       ASSIGN_OR_RETURN(Request request, parse());
-      RETURN_IF_ERROR(ticket->Charge(HeldSamplingBytes(request)));
+      RETURN_IF_ERROR(ticket->Charge(std::max(SamplingBytes(request.sampling), charged) - charged));
       return request;
     };
   }
+  call.on_output = [ticket, on_output = std::move(call.on_output)](
+                       const Receipt& receipt, const Output& output, ReadPause pause) {
+    ticket->streamed = true;
+    on_output(receipt, output, std::move(pause));
+  };
   call.on_end = [this, caller, ticket, on_end = std::move(call.on_end)](
                     const Receipt& receipt, const absl::StatusOr<std::vector<Output>>& outputs) {
-    Settle(caller, receipt, outputs.status());
+    Settle(caller, *ticket, receipt, outputs.status());
     ticket->Conclude();
     on_end(receipt, outputs);
   };
@@ -118,10 +127,11 @@ std::function<void()> Relay::Start(Call call) {
   return std::bind_front(Abandon, std::weak_ptr(exchange), deadline);
 }
 
-absl::Status Relay::StartErrand(const std::string& api_key, size_t bytes,
+absl::Status Relay::StartErrand(const std::string& api_key, size_t bytes, Errand::Needs needs,
                                 std::function<void(const Errand&)> work) {
   ASSIGN_OR_RETURN(const Caller caller, keys_.Authenticate(api_key));
-  const auto ticket = std::make_shared<Ticket>(budget_);
+  const auto ticket =
+      std::make_shared<Ticket>(needs == Errand::Needs::kText ? text_budget_ : budget_);
   absl::Status admission;
   {
     const absl::MutexLock lock(mutex_);
@@ -140,7 +150,9 @@ absl::Status Relay::StartErrand(const std::string& api_key, size_t bytes,
 }
 
 absl::Status Relay::CheckRoom(const std::string& model, const Errand& errand) {
-  return Noted(errand.tenant, room_.Admit(fleet_.ResolveModel(model).value_or(""), errand.tenant));
+  const absl::Status room = room_.Admit(fleet_.ResolveModel(model).value_or(""), errand.tenant);
+  if (!room.ok()) quotas_.Refund(errand.tenant);
+  return Noted(errand.tenant, room);
 }
 
 void Relay::FetchMedia(const std::string& model, std::vector<Media*> media,
@@ -153,9 +165,11 @@ void Relay::Tokenize(Request request, std::function<bool()> cancelled,
   if (const absl::Status size = ValidateSize(request); !size.ok()) return done(size);
   const auto text = TextOf(request.model);
   if (!text.ok()) return done(text.status());
+  const auto files = std::make_shared<Ticket>(budget_);
+  if (const absl::Status room = files->Charge(MediaBytes(request)); !room.ok()) return done(room);
   const auto kept = std::make_shared<Request>(std::move(request));
   FetchMedia(kept->model, MediaOf(*kept), std::move(cancelled),
-             [kept, text = *text, done = std::move(done)](const absl::Status& status) {
+             [kept, files, text = *text, done = std::move(done)](const absl::Status& status) {
                status.ok() ? done(text->Tokenize(*kept)) : done(status);
              });
 }
@@ -213,13 +227,18 @@ absl::Status Relay::Admit(const Caller& caller, size_t bytes, int running, Ticke
   return absl::OkStatus();
 }
 
-void Relay::Settle(const Caller& caller, const Receipt& receipt, const absl::Status& status) {
+void Relay::Settle(const Caller& caller, const Ticket& ticket, const Receipt& receipt,
+                   const absl::Status& status) {
   const Usage& usage = receipt.usage;
   quotas_.Spend(caller,
                 int64_t{usage.prompt_tokens} - usage.cached_tokens + usage.completion_tokens,
                 SteadyNow());
-  const bool given_up = absl::IsCancelled(status) || absl::IsDeadlineExceeded(status);
-  if (given_up || status.ok()) room_.NoteEnd(receipt.model, caller.tenant, given_up);
+  if (ticket.place != nullptr && !LimitOf(status).empty()) quotas_.Refund(caller.tenant);
+  // A client that closes a stream may well have read all that it wanted.
+  const bool answered = status.ok() || (absl::IsCancelled(status) && ticket.streamed);
+  if (answered || absl::IsCancelled(status) || absl::IsDeadlineExceeded(status)) {
+    room_.NoteEnd(receipt.model, caller.tenant, /*given_up=*/!answered);
+  }
   Noted(caller.tenant, status).IgnoreError();
 }
 

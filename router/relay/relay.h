@@ -32,6 +32,9 @@ class Exchange;
 
 // A client's request that is not one Call: a question about text or the cache, or a program.
 struct Errand {
+  // Those that need no group have a budget of bytes of their own, so answers do not hold them up.
+  enum class Needs { kText, kGroups };
+
   std::string api_key;
   std::string tenant;
   // Call it just before the client is answered. While a copy lives, the relay is not idle, and the
@@ -56,7 +59,7 @@ class Relay {
   std::function<void()> Start(Call call);
 
   // Checks the key, and has `work` run on the pool. An error means that it will not.
-  absl::Status StartErrand(const std::string& api_key, size_t bytes,
+  absl::Status StartErrand(const std::string& api_key, size_t bytes, Errand::Needs needs,
                            std::function<void(const Errand&)> work);
 
   // For an errand that is about to make calls: refuses it if `model`'s queue is full.
@@ -95,7 +98,8 @@ class Relay {
   absl::Status AdmitCall(const Caller& caller, const Call& call, const absl::Status& queue,
                          Ticket& ticket);
   absl::Status Admit(const Caller& caller, size_t bytes, int running, Ticket& ticket);
-  void Settle(const Caller& caller, const Receipt& receipt, const absl::Status& status);
+  void Settle(const Caller& caller, const Ticket& ticket, const Receipt& receipt,
+              const absl::Status& status);
   // Counts and logs `status` if it is a Refusal, and returns it.
   absl::Status Noted(const std::string& tenant, absl::Status status);
 
@@ -104,6 +108,7 @@ class Relay {
   const ApiKeys& keys_;
   const int max_requests_;
   const ByteBudget budget_;
+  const ByteBudget text_budget_;
 
   absl::Mutex mutex_;
   bool closed_ = false;

@@ -66,11 +66,7 @@ absl::Status WaitingRoom::Admit(const std::string& model, const std::string& ten
   if (found == lines_.end() || found->second.queue.empty()) return absl::OkStatus();
   Line& line = found->second;
   if (line.queue.IsFullFor(tenant)) return TooManyPrompts(line);
-  const int waiting = line.queue.SizeOf(tenant);
-  if (waiting < kShortQueue) return absl::OkStatus();
-  // The new prompt is taken to be as long as the tenant's others.
-  const int64_t tokens = tenant_tokens_[tenant];
-  if (tokens + tokens / waiting > kMaxTenantTokens) return TooManyTokens(line.recent_wait);
+  if (line.queue.SizeOf(tenant) < kShortQueue) return absl::OkStatus();
   if (!line.patience[tenant].HasRunOut(SteadyNow())) return absl::OkStatus();
   return NoRoom("clients_leaving", "most of this tenant's clients give up before they are answered",
                 line.recent_wait);

@@ -71,13 +71,16 @@ def send(router, path, payload):
 
 
 def _send_http(router, path, payload):
+    refused_early = contextlib.suppress(ConnectionError)  # The answer can still be read.
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", router.http_port, 200)) as link:
         if path == "/healthz":
-            link.send(payload)
+            with refused_early:
+                link.send(payload)
             response = http.client.HTTPResponse(link.sock)
             response.begin()
         else:
-            link.request("POST", path, payload)
+            with refused_early:
+                link.request("POST", path, payload)
             response = link.getresponse()
         return response.status, response.read().decode()
 
@@ -199,7 +202,7 @@ def http_cases():
         complete("Bytes of a schema", 8_000_000, lambda n: {"json_schema": "{}".ljust(n)}),
         complete(
             "Values in a schema",
-            1_900_000,
+            1_300_000,
             lambda n: {"json_schema": json.dumps({"examples": [0] * (n - 2)})},
         ),
     ]

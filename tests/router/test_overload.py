@@ -168,6 +168,18 @@ def test_queue_is_kept_short_once_its_clients_keep_giving_up(scripted, group, co
         router.complete("x")
 
 
+def test_large_requests_are_charged_once_and_hold_up_no_tokenizing(scripted, group):
+    def stream(prompts):
+        body = {"prompt": ["x"] * prompts, "regex": "a" * 400_000, "stream": True}
+        return router.post("/v1/completions", body, stream=True)
+
+    group.proceed.clear()
+    with scripted.routed(group, flags=["--max-flight-mib", 1]) as router:
+        streams = [stream(8) for _ in range(4)]
+        assert [response.status_code for response in streams] == [200, 200, 200, 429]
+        assert router.post("/tokenize", {"prompt": "x" * 100_000}).ok
+
+
 def test_connections_past_the_limit_get_429_but_probes_are_answered(scripted, group):
     def open_stream():
         response = router.post("/v1/completions", {"prompt": "x", "stream": True}, stream=True)

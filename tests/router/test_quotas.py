@@ -7,6 +7,7 @@ import time
 import grpc
 import harness
 import pytest
+import requests
 from harness import wait_until
 
 Code = grpc.StatusCode
@@ -111,6 +112,18 @@ def test_rate_allows_a_minutes_burst_and_says_when_more_comes(keyed, connect, pb
         assert "2 requests a minute" in refusal.text
         assert 1 < int(refusal.headers["retry-after"]) <= 30
     assert post(router, "b").ok
+
+
+def test_full_queue_and_listings_use_up_no_allowance(keyed, group):
+    flags = ["--max-wait-seconds", 0.01]
+    router = keyed("a ann requests-per-minute=1\nroot-key ops\n", *flags)
+    group.set_waiting(100, router)
+    for _ in range(3):
+        assert "--max-wait-seconds" in post(router, "a").text
+        for path in ("/get_model_info", "/v1/models"):
+            assert requests.get(router.url + path, headers={"x-api-key": "a"}, timeout=60).ok
+    group.set_waiting(0, router)
+    assert [post(router, "a", "/tokenize").status_code for _ in range(2)] == [200, 429]
 
 
 def test_client_that_waits_as_told_is_served(scripted, group):

@@ -127,7 +127,7 @@ void Modules(Relay& relay, Fleet& fleet, const HttpRequest& request, const Erran
 
 std::vector<HttpRoute> CacheRoutes(Relay& relay, Fleet& fleet) {
   const auto route = [&](const char* path, auto work) {
-    return ErrandRoute(relay, "POST", path,
+    return ErrandRoute(relay, Errand::Needs::kGroups, path,
                        std::bind_front(work, std::ref(relay), std::ref(fleet)));
   };
   return {route("/v1/cache/explain", Explain), route("/v1/cache/modules", Modules)};

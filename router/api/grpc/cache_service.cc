@@ -74,7 +74,7 @@ class CacheService : public RawService {
           relay_, fleet_, *std::move(plain), errand.tenant,
           [context] { return context->IsCancelled(); }, done);
     };
-    return RunErrand<v1::ExplainRequest>(relay_, *context, *raw, work);
+    return RunErrand<v1::ExplainRequest>(relay_, Errand::Needs::kGroups, *context, *raw, work);
   }
 
   grpc::ServerUnaryReactor* RegisterModules(Context* context, const RawRequest* raw,
@@ -87,7 +87,8 @@ class CacheService : public RawService {
       }
       router::RegisterModules(relay_, fleet_, plain, errand, Answering<Layout>(response, finish));
     };
-    return RunErrand<v1::RegisterModulesRequest>(relay_, *context, *raw, work);
+    return RunErrand<v1::RegisterModulesRequest>(relay_, Errand::Needs::kGroups, *context, *raw,
+                                                 work);
   }
 
   template <typename Result, typename Response>

@@ -48,11 +48,11 @@ class RawService : public grpc::Service {
 
   // Runs `work(message, errand, finish)` on the relay's pool, if the call is admitted and parses.
   template <typename Message, typename Work>
-  static grpc::ServerUnaryReactor* RunErrand(Relay& relay, Context& context,
+  static grpc::ServerUnaryReactor* RunErrand(Relay& relay, Errand::Needs needs, Context& context,
                                              const RawRequest& request, Work work) {
     grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
     const absl::Status admission = relay.StartErrand(
-        ApiKeyOf(context), request.bytes(),
+        ApiKeyOf(context), request.bytes(), needs,
         [&context, &request, reactor, work](const Errand& errand) {
           const Finisher finish = [&context, reactor, errand](const absl::Status& status) {
             errand.conclude();

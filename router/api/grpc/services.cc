@@ -177,7 +177,7 @@ class InferenceService : public RawService {
             finish(tokens.status());
           });
     };
-    return RunErrand<v1::TokenizeRequest>(relay_, *context, *request, work);
+    return RunErrand<v1::TokenizeRequest>(relay_, Errand::Needs::kText, *context, *request, work);
   }
 
   grpc::ServerUnaryReactor* Detokenize(Context* context, const RawRequest* request,
@@ -191,7 +191,7 @@ class InferenceService : public RawService {
       response->set_prompt(*std::move(prompt));
       finish(absl::OkStatus());
     };
-    return RunErrand<v1::DetokenizeRequest>(relay_, *context, *request, work);
+    return RunErrand<v1::DetokenizeRequest>(relay_, Errand::Needs::kText, *context, *request, work);
   }
 
   grpc::ServerUnaryReactor* ListModels(Context* context, const RawRequest*,

@@ -89,7 +89,7 @@ HttpRoute GenerateRoute(Relay& relay, const char* path,
   return {"POST", path, handle};
 }
 
-HttpRoute ErrandRoute(Relay& relay, const char* method, const char* path, ErrandWork work,
+HttpRoute ErrandRoute(Relay& relay, Errand::Needs needs, const char* path, ErrandWork work,
                       ErrorWriter write_error) {
   const auto run = [work = std::move(work), write_error](const HttpRequest& request,
                                                          const Responder& responder,
@@ -101,23 +101,23 @@ HttpRoute ErrandRoute(Relay& relay, const char* method, const char* path, Errand
            Reply(*responder, std::move(json), {}, write_error);
          });
   };
-  const auto handle = [&relay, run, write_error](HttpRequest request, const Responder& responder) {
+  const auto handle = [&relay, needs, run, write_error](HttpRequest request,
+                                                        const Responder& responder) {
     const std::string key = ApiKey(request);
     const size_t bytes = request.body.size();
     const absl::Status admission =
-        relay.StartErrand(key, bytes, std::bind_front(run, std::move(request), responder));
+        relay.StartErrand(key, bytes, needs, std::bind_front(run, std::move(request), responder));
     if (!admission.ok()) Reply(*responder, admission, {}, write_error);
   };
-  return {method, path, handle};
+  return {"POST", path, handle};
 }
 
-HttpRoute TextRoute(Relay& relay, const char* method, const char* path, TextAnswer answer,
-                    ErrorWriter write_error) {
+HttpRoute TextRoute(Relay& relay, const char* path, TextAnswer answer, ErrorWriter write_error) {
   const auto work = [answer = std::move(answer)](const HttpRequest& request, const Errand&,
                                                  HttpResponder&, const JsonDone& done) {
     done(answer(request.body));
   };
-  return ErrandRoute(relay, method, path, work, write_error);
+  return ErrandRoute(relay, Errand::Needs::kText, path, work, write_error);
 }
 
 HttpRoute TokensRoute(Relay& relay, const char* path,
@@ -133,7 +133,7 @@ HttpRoute TokensRoute(Relay& relay, const char* path,
                      tokens.ok() ? done(write(*tokens)) : done(tokens.status());
                    });
   };
-  return ErrandRoute(relay, "POST", path, work, write_error);
+  return ErrandRoute(relay, Errand::Needs::kText, path, work, write_error);
 }
 
 }  // namespace pando::router

@@ -10,12 +10,10 @@
 #include "absl/status/statusor.h"
 #include "net/http_server.h"
 #include "router/api/json/replies.h"
+#include "router/relay/relay.h"
 #include "router/request/request.h"
 
 namespace pando::router {
-
-class Relay;
-struct Errand;
 
 // Turns one HTTP request of some dialect into a Request, and its answer back. Its methods are
 // called one at a time, and the others only after Read has succeeded.
@@ -49,14 +47,14 @@ HttpRoute GenerateRoute(Relay& relay, const char* path,
 using JsonDone = std::function<void(absl::StatusOr<std::string> json)>;
 using ErrandWork =
     std::function<void(const HttpRequest&, const Errand&, HttpResponder&, const JsonDone& done)>;
-HttpRoute ErrandRoute(Relay& relay, const char* method, const char* path, ErrandWork work,
+HttpRoute ErrandRoute(Relay& relay, Errand::Needs needs, const char* path, ErrandWork work,
                       ErrorWriter write_error = ErrorJson);
 
 // Gives a JSON body for a request's body.
 using TextAnswer = std::function<absl::StatusOr<std::string>(std::string_view body)>;
 
-// A route that needs no group. `answer` runs on the relay's pool, so it may tokenize.
-HttpRoute TextRoute(Relay& relay, const char* method, const char* path, TextAnswer answer,
+// A POST that needs no group. `answer` runs on the relay's pool, so it may tokenize.
+HttpRoute TextRoute(Relay& relay, const char* path, TextAnswer answer,
                     ErrorWriter write_error = ErrorJson);
 
 // A POST that is answered with the tokens of the request that `read` finds, as `write` puts them.

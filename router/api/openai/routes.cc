@@ -76,7 +76,7 @@ std::vector<HttpRoute> OpenAiRoutes(Relay& relay, Fleet& fleet) {
       {"GET", "/v1/models", models},
       {"GET", absl::StrCat(kModelPath, "*"), models},
       TokensRoute(relay, "/tokenize", ReadTokenizeBody, TokensJson),
-      TextRoute(relay, "POST", "/detokenize", std::bind_front(Detokenize, std::ref(relay))),
+      TextRoute(relay, "/detokenize", std::bind_front(Detokenize, std::ref(relay))),
   };
 }
 

@@ -1,5 +1,6 @@
 #include "router/api/sglang/routes.h"
 
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -54,11 +55,15 @@ absl::StatusOr<std::string> Concatenate(std::string_view body) {
 std::vector<HttpRoute> SglangRoutes(Relay& relay, Fleet& fleet) {
   std::vector<HttpRoute> routes = {
       GenerateRoute(relay, "/generate", sglang::NewGeneration),
-      TextRoute(relay, "POST", "/concate_and_append_request", Concatenate),
+      TextRoute(relay, "/concate_and_append_request", Concatenate),
   };
-  const auto describe = [&relay, &fleet](std::string_view) { return Describe(relay, fleet); };
+  const auto describe = [&relay, &fleet](const HttpRequest& request,
+                                         const std::shared_ptr<HttpResponder>& responder) {
+    const absl::Status key = relay.keys().Authenticate(ApiKey(request)).status();
+    Reply(*responder, key.ok() ? Describe(relay, fleet) : key);
+  };
   for (const char* path : {"/model_info", "/get_model_info", "/server_info", "/get_server_info"}) {
-    routes.push_back(TextRoute(relay, "GET", path, describe));
+    routes.push_back({"GET", path, describe});
   }
   return routes;
 }
