@@ -83,7 +83,7 @@ class Visitors:
         await self._post(*self._dice.choice(list(bodies.items())))
 
     async def _tokenize_a_document(self) -> None:
-        """These fill the router's 64 MB of recent tokens within the warm-up."""
+        """These fill the router's cache of recent tokens within the warm-up."""
         await self._post("/tokenize", {"prompt": self._dice.randbytes(5000).hex()})
 
     async def _ask_badly(self) -> None:
