@@ -113,7 +113,7 @@ absl::StatusOr<absl::Time> VerifyChain(const Chain& chain, const Chain& authorit
 absl::StatusOr<std::shared_ptr<SSL_CTX>> MakeServerContext(const Chain& chain,
                                                            const PrivateKey& key) {
   ERR_clear_error();
-  const std::shared_ptr<SSL_CTX> owner(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+  std::shared_ptr<SSL_CTX> owner(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
   SSL_CTX* context = owner.get();
   if (context == nullptr || SSL_CTX_use_certificate(context, chain[0].get()) != 1 ||
       SSL_CTX_use_PrivateKey(context, key.get()) != 1 ||

@@ -25,11 +25,11 @@ class OpenRuns {
   Id NewId() { return next_id_++; }
 
   // If they have been given up already, it runs `abandon` and returns false.
-  bool Add(Id call, Abandon abandon) {
+  bool Add(Id call, const Abandon& abandon) {
     absl::Status why;
     {
       const absl::MutexLock lock(mutex_);
-      if (abandoned_.ok()) return calls_.emplace(call, std::move(abandon)).second;
+      if (abandoned_.ok()) return calls_.emplace(call, abandon).second;
       why = abandoned_;
     }
     abandon({why, Ending::kUnreached, SteadyNow()});
