@@ -96,7 +96,14 @@ def fuzz(program: Path, target: Target, home: Path, seconds: float | None) -> Ou
         options += ["-close_fd_mask=2", "-print_final_stats=1", "-print_funcs=0", "-reload=0"]
         options += ["-report_slow_units=100000", *_LIMITS]
         process = subprocess.Popen(
-            [program, *options, corpus, scratch / "seeds"],
+            # Addresses steer libFuzzer's mutations, so a seed alone does not repeat a run.
+            [
+                ROOT / "tests/threads/fixed_addresses.sh",
+                program,
+                *options,
+                corpus,
+                scratch / "seeds",
+            ],
             env={**os.environ, **_SANITIZERS, "PANDO_FUZZ_TARGET": target.name, "TMPDIR": name},
             stdout=log,
             stderr=log,

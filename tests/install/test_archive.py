@@ -19,6 +19,8 @@ GLIBC = re.compile(r"(ld-linux-x86-64|lib(c|m|dl|rt|pthread|resolv|nss_\w+))[.-]
 FROM_NVIDIA = re.compile(r"lib(cublasLt|nccl|cuda)\.so.*")
 PACKAGE = harness.ROOT / "tools/package"
 
+pytestmark = pytest.mark.timeout(1800)  # The first run installs environments.
+
 
 def unpacked(binary, folder):
     folder.mkdir(exist_ok=True)

@@ -74,7 +74,7 @@ class Link(socketserver.ThreadingTCPServer):
                 self.sockets.pop().shutdown(socket.SHUT_RDWR)
 
 
-LONG = {"seed": 3, "temperature": 1, "max_tokens": 1000, "ignore_eos": True}
+LONG = {"seed": 3, "temperature": 1, "max_tokens": 3500, "ignore_eos": True}
 
 
 @pytest.fixture(scope="module")
@@ -352,7 +352,7 @@ def test_streams_leave_a_group_whose_reports_stop(scripted, state):
         hang(context)
 
     follow(groups, script)
-    with scripted.routed(*groups, flags=["--silence-seconds", 1]) as router:
+    with scripted.routed(*groups, flags=["--silence-seconds", 3]) as router:
         address, read = open_stream(router)
         silent, heir = sorted(groups, key=lambda group: group.address != address)
         if state == "draining":
@@ -381,7 +381,7 @@ def test_group_that_has_left_discovery_is_still_watched(scripted, group, dns):  
     dns.reply = (0, ["127.0.0.1"])
     flags = ["--discover", group.address.replace("127.0.0.1", "workers.test")]
     flags += ["--dns-server", "{}:{}".format(*dns.server_address), "--discover-interval", 0.05]
-    flags += ["--silence-seconds", 1]
+    flags += ["--silence-seconds", 3]
     with scripted.routed(group, heir, addresses=[heir.address], flags=flags, ready=False) as router:
         router.wait_ready()
         _, read = open_stream(router)

@@ -92,14 +92,18 @@ def test_authority_is_replaced_under_an_open_stream(authority, stranger, tiny, t
     ):
         (worker,) = router.workers
         expected = router.complete(**request)["choices"][0]["text"]
-        stream = router.post("/v1/completions", request | {"stream": True}, stream=True)
+        # Too much for the sockets' buffers, so that it is still open after the changes.
+        bulky = request | {"stream": True, "n": 8, "logprobs": 20}
+        stream = router.post("/v1/completions", bulky, stream=True)
 
         for step, (identity, trusted) in enumerate([(old, [stranger]), (new, [old]), (new, [])]):
             secret.update(identity, trusted)
             for server in (router, worker):
                 wait_until(lambda s=server, n=step + 2: s.log().count("certificate loaded") == n)
-        events = [line[6:] for line in stream.iter_lines() if line.startswith(b"data: {")]
-        assert "".join(json.loads(event)["choices"][0]["text"] for event in events) == expected
+        assert router.log().count("request finished") == 1
+        events = [line[6:] for line in stream.iter_lines(None) if line.startswith(b"data: {")]
+        choices = [choice for event in events for choice in json.loads(event)["choices"]]
+        assert "".join(choice["text"] for choice in choices if choice["index"] == 0) == expected
         assert router.log().count("group changed state") == 1
 
         wait_until(lambda: describe(worker, new.root, new).returncode == 0)

@@ -12,7 +12,6 @@ from harness import Server, cluster, wait_until
 from tier_support import DISK_ON, DISK_TOKENS, HITS, ask, flood, prompt, segments
 
 QUICK = ["--hang-seconds", 1]
-UNLIMITED = resource.RLIM_INFINITY
 
 
 def fill(model, folder, length=600):
@@ -28,8 +27,9 @@ def test_a_failing_disk_is_off_until_it_works_again(model, cold, tmp_path, fault
     with cluster([*model, *QUICK, "--disk-cache", folder, "--kv-tokens", 1000]) as router:
         (worker,) = router.workers
         assert worker.metric(DISK_ON) == (fault != "a file")
+        usual = resource.getrlimit(resource.RLIMIT_FSIZE)
         if fault == "full":
-            resource.prlimit(worker.process.pid, resource.RLIMIT_FSIZE, (50_000, UNLIMITED))
+            resource.prlimit(worker.process.pid, resource.RLIMIT_FSIZE, (50_000, usual[1]))
         elif fault == "gone":
             shutil.rmtree(folder)
             folder.write_text("")
@@ -38,7 +38,7 @@ def test_a_failing_disk_is_off_until_it_works_again(model, cold, tmp_path, fault
         assert ask(router, prompt(2)) == (cold(prompt(2)), 0)
 
         if fault == "full":
-            resource.prlimit(worker.process.pid, resource.RLIMIT_FSIZE, (UNLIMITED, UNLIMITED))
+            resource.prlimit(worker.process.pid, resource.RLIMIT_FSIZE, usual)
         else:
             folder.unlink()
         wait_until(lambda: worker.metric(DISK_ON) == 1)

@@ -180,11 +180,14 @@ async def run(arguments: argparse.Namespace, servers: Servers) -> Report:
     light = [await _hold(traffic.keep_open(_CLIENTS[0]), group, arguments)]
     full, overloaded = [], []
     for _ in range(arguments.repeats):
-        full.append(await _hold(traffic.keep_open(_CLIENTS[1]), group, arguments))
-        # Some of the phase's answers have yet to end, so this is low, and a tenth is added.
-        capacity = max(traffic.rates(phase)[1] for phase in light + full)
-        if not capacity:
+        for _ in range(5):  # A phase may be shorter than a slow group's first answers.
+            phase = await _hold(traffic.keep_open(_CLIENTS[1]), group, arguments)
+            # Some of the phase's answers have yet to end, so this is low, and a tenth is added.
+            if capacity := max(traffic.rates(each)[1] for each in [*light, *full, phase]):
+                break
+        else:
             raise TimeoutError("no answer ended in time; raise --seconds, --settle or --patience")
+        full.append(phase)
         async with probes.running():
             overloaded.append(
                 await _hold(traffic.offer(_FACTOR * 1.1 * capacity), group, arguments)
