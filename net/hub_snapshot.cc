@@ -31,7 +31,7 @@ absl::StatusOr<std::set<std::string>> ShardNames(const std::string& index_path) 
   std::set<std::string> names;
   for (const Json& value : *map) {
     const auto* name = value.get_ptr<const std::string*>();
-    if (name == nullptr || !IsContainedPath(*name) || name->find('/') != name->npos) {
+    if (name == nullptr || !IsContainedPath(*name)) {
       return absl::InvalidArgumentError(
           absl::StrCat(kIndex, " names ", DumpJson(value), ", which is not a file of the model"));
     }

@@ -37,7 +37,7 @@ void Collect(Document& value, const std::string& key, size_t depth, std::vector<
   }
 }
 
-class Mutator {
+class Mutator {  // NOLINT(bugprone-random-generator-seed): Mutate seeds it.
  public:
   void Mutate(Document& document, uint32_t seed, TextMutator mutate) {
     random_.seed(seed);
@@ -59,7 +59,7 @@ class Mutator {
   size_t Below(size_t count) { return random_() % count; }
 
   template <typename List>
-  const typename List::value_type& Pick(const List& list) {
+  const List::value_type& Pick(const List& list) {
     return list[Below(list.size())];
   }
 
