@@ -149,7 +149,7 @@ void Group::FailPulls(double seconds) { life_->pulls_fail_until = timeline_.seco
 
 const Scheduler& Group::scheduler() const { return life_->scheduler; }
 
-void Group::Run(CallId id, Order order) {
+void Group::Run(CallId id, Order&& order) {
   std::erase_if(life_->calls, [](const auto& entry) { return entry.second.ended; });
   Call& call = life_->calls.try_emplace(id, std::move(order)).first->second;
   if (call.order.pull_from != nullptr && call.order.pull_from->process_.runs()) return Pull(call);

@@ -54,7 +54,7 @@ class Group {
   Process& process() { return process_; }
   const Scheduler& scheduler() const;
 
-  void Run(CallId id, Order order);
+  void Run(CallId id, Order&& order);
   // These two do nothing to a call that has ended, or that it never had.
   void Cancel(CallId id);
   void SetPaused(CallId id, bool paused);
