@@ -86,7 +86,8 @@ class Safetensors final : public Checkpoint {
     }
     const int64_t data_start = int64_t{sizeof(header_size)} + header_size;
     if (data_start > file.size()) return Truncated(file, data_start);
-    if ((header_bytes_ += header_size) > kAllHeaders) {
+    header_bytes_ += header_size;
+    if (header_bytes_ > kAllHeaders) {
       return absl::DataLossError(absl::StrCat("the headers of ", path,
                                               " and the files before it have more than ",
                                               WithCommas(kAllHeaders), " bytes"));

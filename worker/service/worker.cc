@@ -185,6 +185,8 @@ int Drain(Serving& serving, TransferRpcs& transfers, absl::Duration grace) {
 }  // namespace
 
 absl::Status RunWorker(const WorkerOptions& options) {
+  // Each of malloc's arenas keeps the most that it ever held, and there would be eight a core.
+  mallopt(M_ARENA_MAX, 4);
   const absl::Time start = SteadyNow();
   const absl::Duration hang_limit = absl::Seconds(options.hang_seconds);
   std::optional<ExitDeadline> exit_deadline;  // It covers the destructors of all below.
