@@ -178,7 +178,8 @@ async def run(arguments: argparse.Namespace, servers: Servers) -> Report:
     probes = HealthProbes([router, group])
 
     light = [await _hold(traffic.keep_open(_CLIENTS[0]), group, arguments)]
-    full, overloaded = [], []
+    full: list[_Phase] = []
+    overloaded: list[_Phase] = []
     for _ in range(arguments.repeats):
         for _ in range(5):  # A phase may be shorter than a slow group's first answers.
             phase = await _hold(traffic.keep_open(_CLIENTS[1]), group, arguments)
