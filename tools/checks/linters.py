@@ -7,13 +7,14 @@ from tools.checks.tally import Tally
 
 _CPP = ("*.cc", "*.h", "*.cu")
 _BAZEL = ("BUILD", "BUILD.bazel", "WORKSPACE", "*.bzl")
-# Bazel 7 has the C++ rules built in, and cannot fetch rules_cc without a network.
+# Bazel 7 has the C++ and shell rules built in, and cannot fetch them without a network.
 _BUILT_IN_RULES = "binary library test common info toolchain toolchain-suite"
 
 
 def lint(tally: Tally) -> None:
     """formatting, and every linter and type check but clang-tidy"""
     warnings = ",".join(f"-native-cc-{rule}" for rule in _BUILT_IN_RULES.split())
+    warnings += ",-native-sh-binary"
     sources = [name for name in files("*.py") if not name.startswith("tests/")]
     checks = {
         "clang-format": ["clang-format", "--dry-run", "--Werror", *files(*_CPP)],
