@@ -1,8 +1,7 @@
-# What building and running Pando needs. What only tests need is in tools/environments.
+# What building and running Pando needs. Bazel, and what only tests need, are in tools/environments.
 channels:
   - conda-forge
 dependencies:
-  - bazel=7.7.1
   - gxx_linux-64=14
   - sysroot_linux-64=2.28
   - pkg-config
@@ -10,14 +9,14 @@ dependencies:
   - cli11=2.7
   - gmock=1.17
   - gtest=1.17
-  - libabseil=20260107.1
+  - libabseil=20260526
   - libboost-headers=1.91
   - libcurl=8
-  - libgrpc=1.78.1
+  - libgrpc=1.83.1
   - libhwy=1.4.0
   - libjpeg-turbo=3
   - libpng=1.6
-  - libprotobuf=6.33.5
+  - libprotobuf=7.35.1
   - libutf8proc=2.11
   - libwebp-base=1.6
   - nlohmann_json=3.12

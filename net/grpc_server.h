@@ -34,7 +34,7 @@ struct GrpcServerOptions {
   // A silent client is noticed, and its calls are cancelled, within the sum of these.
   absl::Duration ping_interval = absl::Minutes(1);
   absl::Duration ping_timeout = absl::Seconds(20);
-  // Whether clients may compress. gRPC inflates a message whole before it looks at its size.
+  // Whether clients may compress. A message's limit holds for its inflated size too.
   bool compression = true;
 };
 

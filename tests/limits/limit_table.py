@@ -14,6 +14,7 @@ import harness
 import psutil
 
 MEMORY_CAP = 2 * 10**9
+GZIP = " with gzip"
 CHAT = "/v1/chat/completions"
 USER = {"role": "user", "content": "x"}
 
@@ -27,7 +28,7 @@ LIMITS = {
 @dataclasses.dataclass
 class Case:
     row: str
-    path: str  # An HTTP route, or a gRPC method of pando.v1.
+    path: str  # An HTTP route, or a gRPC method of pando.v1, which may end in GZIP.
     build: Callable[[int], bytes]
     far: int  # A size far past the limit.
     status: int | str | None = None  # Of a refusal, unless it is 400 or INVALID_ARGUMENT.
@@ -87,9 +88,10 @@ def _send_http(router, path, payload):
 
 def _send_grpc(router, path, payload):
     options = [("grpc.max_receive_message_length", -1), ("grpc.use_local_subchannel_pool", 1)]
-    with grpc.insecure_channel(router.address, options) as channel:
+    compression = grpc.Compression.Gzip if path.endswith(GZIP) else None
+    with grpc.insecure_channel(router.address, options, compression) as channel:
         try:
-            list(channel.unary_stream(f"/pando.v1.{path}")(payload, timeout=200))
+            list(channel.unary_stream(f"/pando.v1.{path.removesuffix(GZIP)}")(payload, timeout=200))
         except grpc.RpcError as error:
             return error.code().name, error.details()
     return "OK", ""
@@ -234,8 +236,11 @@ def grpc_cases():
     part = field(1, field(1, b"x"))
     # Of a field that is given several times, the last value counts.
     overridden = lambda n: padded(b"", n - len(no_tokens + prompt), 2) + prompt  # noqa: E731
+    plain = generate("Bytes of a request", 200 << 20, overridden, status="RESOURCE_EXHAUSTED")
     return [
-        generate("Bytes of a request", 200 << 20, overridden, status="RESOURCE_EXHAUSTED"),
+        plain,
+        # gRPC says this only where it stops inflating at the limit.
+        dataclasses.replace(plain, path=plain.path + GZIP, words="Decompressed message larger"),
         Case(
             "Bytes of text",
             "Inference/Tokenize",
