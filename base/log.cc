@@ -3,8 +3,12 @@
 #include <array>
 #include <atomic>
 #include <cstdio>
+#include <memory>
+#include <thread>
+#include <utility>
 
 #include "absl/strings/str_format.h"
+#include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "base/utf8.h"
@@ -31,6 +35,10 @@ std::string Escape(std::string_view text, bool quotes) {
 }
 
 std::string Quote(std::string_view text) { return absl::StrCat("\"", Escape(text, true), "\""); }
+
+std::string Timestamp() {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone());
+}
 
 }  // namespace
 
@@ -59,9 +67,17 @@ std::string FormatLogLine(LogFormat format, std::string_view time, Severity seve
 }
 
 void Log(Severity severity, std::string_view message, std::initializer_list<LogField> fields) {
-  const std::string time =
-      absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone());
-  std::fputs(FormatLogLine(log_format, time, severity, message, fields).c_str(), stderr);
+  std::fputs(FormatLogLine(log_format, Timestamp(), severity, message, fields).c_str(), stderr);
+}
+
+void LogLastWords(std::string_view message, std::initializer_list<LogField> fields) {
+  const auto written = std::make_shared<absl::Notification>();
+  std::string line = FormatLogLine(log_format, Timestamp(), Severity::kError, message, fields);
+  std::thread([written, line = std::move(line)] {
+    std::fputs(line.c_str(), stderr);
+    written->Notify();
+  }).detach();
+  written->WaitForNotificationWithTimeout(absl::Seconds(1));
 }
 
 }  // namespace pando

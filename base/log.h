@@ -27,6 +27,10 @@ LogFormat GetLogFormat();
 // Log(Severity::kInfo, "request finished", {{"request_id", id}, {"prompt_tokens", 12}});
 void Log(Severity severity, std::string_view message, std::initializer_list<LogField> fields = {});
 
+// An error, before the process is ended by force. Standard error may be what is stuck, so this
+// waits for a second at most.
+void LogLastWords(std::string_view message, std::initializer_list<LogField> fields);
+
 // The line that Log writes.
 std::string FormatLogLine(LogFormat format, std::string_view time, Severity severity,
                           std::string_view message, std::initializer_list<LogField> fields);

@@ -55,8 +55,10 @@ std::vector<char*> Pointers(std::vector<std::string>& strings) {
                               char** environment, int failure) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
-  setpgid(0, 0);
-  std::signal(SIGTTOU, SIG_IGN);  // Its group may write to the terminal from the background.
+  if (options.own_group) {
+    setpgid(0, 0);
+    std::signal(SIGTTOU, SIG_IGN);  // Its group may write to the terminal from the background.
+  }
   // A handler of the parent's would change the parent's memory.
   for (int number = 1; number < NSIG; ++number) {
     struct sigaction action = {};

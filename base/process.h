@@ -25,13 +25,15 @@ struct ChildOptions {
   int input = -1;
   int output = 1;
   int error = 2;
+  // In a process group of its own, it gets no Ctrl-C or Ctrl-Z from a terminal.
+  bool own_group = true;
   // The last thing that the child does before the program starts. It shares this process's memory,
   // so it may only make system calls. False, with errno set, makes Start fail.
   std::function<bool()> prepare;
 };
 
-// A child that is killed when this process ends, however it ends. It has its own process group, so
-// a terminal's Ctrl-C reaches only the parent. Not thread-safe, but any thread may start one.
+// A child that is killed when this process ends, however it ends. Not thread-safe, but any thread
+// may start one.
 class ChildProcess {
  public:
   static absl::StatusOr<std::unique_ptr<ChildProcess>> Start(const ChildOptions& options);

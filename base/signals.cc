@@ -9,15 +9,24 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstdint>
+#include <ctime>
 
 #include "base/clock.h"
 
 namespace pando {
 namespace {
 
-// Whether a signal has come from another sender, and from the parent. A service manager signals
-// every process and a supervisor passes its own signal on, which is one request and not two.
-std::array<std::atomic<bool>, 2> signalled;
+// `timeout` signals its child and then its own process group, which is one request.
+constexpr int64_t kEchoMilliseconds = 100;
+
+struct FirstSignal {
+  std::atomic<int> number;
+  std::atomic<int64_t> milliseconds;
+};
+// From another sender, and from the parent. A service manager signals every process and a
+// supervisor passes its own signal on, which is one request too.
+std::array<FirstSignal, 2> first_signals;
 
 // Readable from the first request on, since nothing reads it.
 int StopEvent() {
@@ -25,8 +34,15 @@ int StopEvent() {
   return kEvent;
 }
 
-void OnSignal(int /*number*/, siginfo_t* sender, void* /*context*/) {
-  if (signalled[sender->si_pid == getppid() ? 1 : 0].exchange(true)) _exit(1);
+void OnSignal(int number, siginfo_t* sender, void* /*context*/) {
+  timespec time = {};
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  const int64_t now = time.tv_sec * 1000 + time.tv_nsec / 1'000'000;
+  FirstSignal& first = first_signals[sender->si_pid == getppid() ? 1 : 0];
+  int64_t since = 0;
+  if (first.milliseconds.compare_exchange_strong(since, now)) since = now;
+  const int earlier = first.number.exchange(number);
+  if (earlier != 0 && (earlier != number || now - since > kEchoMilliseconds)) _exit(1);
   const int interrupted_errno = errno;
   RequestStop();
   errno = interrupted_errno;

@@ -8,8 +8,9 @@
 namespace pando {
 
 // From now on SIGTERM or SIGINT requests a stop, and a second one ends the process at once, with
-// status 1. SIGPIPE is ignored. Until it is called the signals end the process as usual, so call it
-// after slow start-up work and before taking requests. Any thread may call it, more than once.
+// status 1. The same signal again within 0.1 s is not a second one. SIGPIPE is ignored. Until it is
+// called the signals end the process as usual, so call it after slow start-up work and before
+// taking requests. Any thread may call it, more than once.
 void CatchStopSignals();
 
 // Requests a stop as a first signal would: for a failure that another thread has found.

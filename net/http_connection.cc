@@ -157,6 +157,8 @@ void HttpConnection::ReadWhen(Outcome readiness) {
 }
 
 void HttpConnection::Parse() {
+  // Some clients follow a body with a blank line.
+  if (stage_ == Stage::kIdle) input_.erase(0, input_.find_first_not_of("\r\n"));
   while (!input_.empty() && (stage_ == Stage::kIdle || stage_ == Stage::kReceiving)) {
     if (std::exchange(stage_, Stage::kReceiving) == Stage::kIdle) {
       reader_ = HttpReader::Make(options());

@@ -1,5 +1,6 @@
 #include "net/http_reader.h"
 
+#include <algorithm>
 #include <boost/beast/http/basic_parser.hpp>
 
 #include "absl/strings/ascii.h"
@@ -46,8 +47,13 @@ class BeastReader final : public HttpReader, http::basic_parser</*isRequest=*/tr
     version_ = version;
     head_only_ = verb == http::verb::head;
     request_.method = head_only_ ? "GET" : std::string(method);
+    // The form that a client sends to a proxy, which a server must take too.
+    if (const size_t host = target.find("://"); host != Text::npos && !target.starts_with('/')) {
+      target.remove_prefix(std::min(target.find_first_of("/?", host + 3), target.size()));
+    }
     const size_t mark = target.find('?');
     request_.path = std::string(target.substr(0, mark));
+    if (request_.path.empty()) request_.path = "/";
     if (mark != Text::npos) request_.query = std::string(target.substr(mark + 1));
   }
 

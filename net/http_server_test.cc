@@ -103,6 +103,17 @@ TEST_F(HttpServerTest, AnswersPipelinedRequestsInOrderOnOneConnection) {
   EXPECT_TRUE(text.ends_with("<||hi!>"));
 }
 
+TEST_F(HttpServerTest, TakesAWholeUrlAndABlankLineBetweenRequests) {
+  const std::string text =
+      Start()
+          .Send(
+              "POST /echo HTTP/1.1\r\nContent-Length: 2\r\n\r\nhi\r\n"
+              "GET http://host:1/echo?q=a://b HTTP/1.1\r\nConnection: close\r\n\r\n")
+          .Read();
+  EXPECT_HAS(text, "<||hi>HTTP/1.1 200 OK");
+  EXPECT_TRUE(text.ends_with("<q=a://b||>"));
+}
+
 TEST_F(HttpServerTest, ReadsARequestThatComesAByteAtATime) {
   Peer peer = Start();
   for (const char c : std::string("POST /echo HTTP/1.1\r\nContent-Length: 2\r\n\r\nhi")) {

@@ -139,7 +139,8 @@ absl::Status RunRouter(const RouterOptions& options) {
                                      {inference.get(), cache.get(), admin.get(), snapshots.get()}));
   ASSIGN_OR_RETURN(const auto http, HttpServer::Start(HttpOptions(options), std::move(routes)));
   fleet.OnReadiness([&](bool ready) {
-    grpc->SetServing(ready, {"pando.v1.Inference", "pando.v1.Cache", "pando.v1.Snapshots"});
+    grpc->SetServing(
+        ready, {"pando.v1.Inference", "pando.v1.Cache", "pando.v1.Admin", "pando.v1.Snapshots"});
   });
   Log(Severity::kInfo, "router listening",
       {{"http", JoinHostPort(options.host, http->port())},

@@ -65,7 +65,9 @@ def has_ended(process):
 class Server:
     """`pando worker`, `router` or `serve`, on free ports. A `with` block stops it."""
 
-    def __init__(self, command, *args, env=None, http_port=None, grpc_port=None, ready=True):
+    def __init__(
+        self, command, *args, env=None, http_port=None, grpc_port=None, ready=True, **popen
+    ):
         self.http_port = http_port or free_port()
         self.grpc_port = grpc_port or free_port()
         self.url = f"http://127.0.0.1:{self.http_port}"
@@ -75,9 +77,7 @@ class Server:
         self.process = subprocess.Popen(
             [BINARY, command, *map(str, [*ports, *args])],
             env=environment(env),
-            stdin=subprocess.DEVNULL,
-            stdout=self._log,
-            stderr=self._log,
+            **{"stdin": subprocess.DEVNULL, "stdout": self._log, "stderr": self._log, **popen},
         )
         if ready:
             try:

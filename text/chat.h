@@ -55,6 +55,8 @@ struct ChatOptions {
   std::string variables;
   // A message's index and an offset into its content, in order. A span ends at each.
   std::vector<std::pair<int, size_t>> cuts;
+  // False sets the template's `enable_thinking` to false, unless `variables` has it.
+  bool thinking = true;
 };
 
 // How a model writes calls to tools. docs/tools.md shows each.

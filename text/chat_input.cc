@@ -217,6 +217,9 @@ absl::StatusOr<ChatInput> ToChatInput(std::span<const ChatMessage> messages,
       {"tools", tools.items().empty() ? Value(nullptr) : Value(tools)},
       {"add_generation_prompt", options.add_generation_prompt && !options.continue_final_message}};
   if (!options.variables.empty()) RETURN_IF_ERROR(AddVariables(options.variables, input));
+  if (!options.thinking && jinja::FindIn(input.variables, "enable_thinking") == nullptr) {
+    input.variables.emplace_back("enable_thinking", false);
+  }
   return input;
 } catch (const jinja::Error& error) {
   return absl::InvalidArgumentError(absl::StrCat("messages and tools: ", error.what()));

@@ -35,7 +35,7 @@ bool HoldsAnything(const GroupLoad& load) {
 }
 
 bool IsOverloaded(const GroupLoad& load) {
-  return load.waiting_requests >= kOverloadedAtWaiting || load.queue_room == 0;
+  return load.queued_requests() >= kOverloadedAtWaiting || load.queue_room == 0;
 }
 
 }  // namespace

@@ -176,12 +176,14 @@ GroupLoad FromWire(const v1::Load& wire) {
       .pull_tokens_per_second = wire.pull_tokens_per_second(),
       .eviction_idle_seconds = wire.eviction_idle_seconds(),
       .queue_room = wire.has_queue_room() ? std::optional(wire.queue_room()) : std::nullopt,
+      .paused_requests = wire.paused_requests(),
   };
 }
 
 void ToWire(const GroupLoad& load, v1::Load& wire) {
   wire.set_running_requests(load.running_requests);
   wire.set_waiting_requests(load.waiting_requests);
+  wire.set_paused_requests(load.paused_requests);
   wire.set_pending_prompt_tokens(load.pending_prompt_tokens);
   wire.set_free_kv_tokens(load.free_kv_tokens);
   wire.set_evictable_kv_tokens(load.evictable_kv_tokens);

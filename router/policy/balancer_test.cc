@@ -328,6 +328,32 @@ TEST(Balancer, WaitsOnlyWhileEveryGroupIsFull) {
   EXPECT_TRUE(cluster.Place(prompt).ok());
 }
 
+TEST(Balancer, AnswersThatWaitForTheirReadersFillNoGroup) {
+  // The group has ended them, or has paused them.
+  for (const GroupLoad& load : {kIdle, GroupLoad{.waiting_requests = 6, .paused_requests = 6}}) {
+    Cluster cluster(1, {.full_at_waiting = 4});
+    for (int i = 0; i < 6; ++i) {
+      cluster.balancer.MarkComputed(cluster.Start(Extend({}, 10)), cluster.now);
+    }
+    cluster.Report(0, {}, load);
+    for (int i = 0; i < 4; ++i) EXPECT_TRUE(cluster.Place(Extend({}, 10)).ok());
+    EXPECT_TRUE(absl::IsResourceExhausted(cluster.Place(Extend({}, 10)).status()));
+  }
+}
+
+TEST(Balancer, PromptThatCannotUseTheFreeGroupQueuesInAFullOne) {
+  Cluster cluster(2, {.full_at_waiting = 4});
+  const GroupId excluded[] = {1};
+  const auto place = [&] { return cluster.Place(Extend({}, 10), {.excluded = excluded}); };
+  cluster.Report(0, {}, {.waiting_requests = 4, .queue_room = 1});
+  EXPECT_EQ(place().value().group, 0);
+  EXPECT_TRUE(absl::IsResourceExhausted(place().status()));
+
+  cluster.Report(0, {}, {.waiting_requests = 5, .queue_room = 100});
+  cluster.Report(1, {}, {.waiting_requests = 4});
+  EXPECT_TRUE(absl::IsResourceExhausted(place().status()));
+}
+
 TEST(Balancer, ExcludedAndDepartedGroupsAreLeftOut) {
   Cluster cluster(3);
   const Tokens prompt = Extend({}, 100);

@@ -64,19 +64,25 @@ absl::StatusOr<Route> Chooser::Choose(const RouteRequest& request) {
 
 absl::Status Chooser::CheckForRoom(const RouteRequest& request) const {
   bool any = false;
+  bool has_queue = false;
+  bool room_elsewhere = false;
   for (const Roster::Entry& entry : roster_.entries()) {
     const auto fits = [&](const Prompt& prompt) {
       return prompt->fingerprint == entry.fingerprint;
     };
-    if (!entry.takes_prompts || IsExcluded(request, entry.id) ||
-        std::ranges::none_of(request.prompts, fits)) {
-      continue;
-    }
-    any = true;
+    if (!entry.takes_prompts) continue;
     const bool full =
         entry.pressure.refuses || entry.pressure.waiting_requests >= options_.full_at_waiting;
+    if (IsExcluded(request, entry.id) || std::ranges::none_of(request.prompts, fits)) {
+      room_elsewhere |= !full;
+      continue;
+    }
     if (!full || !request.may_wait) return absl::OkStatus();
+    any = true;
+    has_queue |= !entry.pressure.refuses;
   }
+  // At the router it would hold up the prompts that can use that room.
+  if (room_elsewhere && has_queue) return absl::OkStatus();
   return any ? absl::ResourceExhaustedError("every group is full")
              : absl::UnavailableError("no group can take the prompt");
 }

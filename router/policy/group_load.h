@@ -29,6 +29,11 @@ struct GroupLoad {
   double pull_tokens_per_second = 0;
   double eviction_idle_seconds = 0;
   std::optional<int> queue_room;
+  int paused_requests = 0;
+
+  // Those that wait for room in the group.
+  int queued_requests() const { return waiting_requests - paused_requests; }
+  int active_requests() const { return running_requests + queued_requests(); }
 };
 
 }  // namespace pando::router

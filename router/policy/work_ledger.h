@@ -38,6 +38,8 @@ class WorkLedger {
   std::optional<GroupLoad> load_;
   // This router's share of the load is known exactly; the others' is as old as the last report.
   int own_requests_ = 0;
+  int own_answering_ = 0;  // Of those, the ones whose prompts are computed.
+  int own_unread_ = 0;     // Of these, the ones that the group has ended or paused.
   int others_requests_ = 0;
   int64_t own_pending_tokens_ = 0;
   int64_t others_pending_tokens_ = 0;

@@ -143,7 +143,7 @@ class Reactor : public grpc::ServerWriteReactor<v1::RunProgramResponse>,
   void StartCall(Run::Due due) {
     Call call = origin_;
     call.bytes = due.bytes;
-    call.continues = true;
+    call.continues_for = errand_.caller;
     call.parse = [self = shared_from_this(), due] {
       Request request = self->run_->RequestOf(due.call);
       request.toll = self->toll_;

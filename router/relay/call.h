@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "router/fleet/worker_client.h"
+#include "router/relay/key_file.h"
 #include "router/request/request.h"
 
 namespace pando::router {
@@ -20,8 +22,9 @@ struct Call {
   std::string traceparent;  // As the client sent it. Dropped if it is malformed.
   std::string api_key;      // As the client sent it. Empty if there was none.
   absl::Time deadline = absl::InfiniteFuture();
-  size_t bytes = 0;        // Of the request.
-  bool continues = false;  // Part of an errand, so a router that drains takes it.
+  size_t bytes = 0;  // Of the request.
+  // Set if it is part of an errand. Then it needs no key, and a router that drains takes it.
+  std::optional<Caller> continues_for;
 
   // At most once, before any other callback.
   std::function<absl::StatusOr<Request>()> parse;

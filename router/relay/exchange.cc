@@ -90,7 +90,7 @@ bool Exchange::HasFailed() {
 
 absl::Status Exchange::Read(Request& request) {
   ASSIGN_OR_RETURN(request, std::exchange(call_.parse, nullptr)());
-  request.continues = call_.continues;
+  request.continues = call_.continues_for.has_value();
   absl::Status status = Adopt(services_.fleet, tenant_, request);
   if (status.ok() && !request.continues) status = services_.room.Admit(request.model, tenant_);
   const absl::MutexLock lock(mutex_);

@@ -47,29 +47,45 @@ absl::StatusOr<Dispatch> Job::Place(int prompt, const Failover& failover,
   if (!failover.may_ask_more()) return absl::UnavailableError("every group has been asked");
   const absl::MutexLock lock(mutex_);
   std::vector<std::shared_ptr<const HashedPrompt>> spellings;
-  if (begun_on) {
-    spellings = {begun_on->prompt};
+  const std::optional<Route>& anchor = begun_on ? begun_on : last_scoring_;
+  if (anchor) {
+    spellings = {(*encoded_.at(anchor->prompt->fingerprint))[prompt].prompt};
   } else {
     ASSIGN_OR_RETURN(spellings, Spellings(prompt));
   }
   const absl::Time start = SteadyNow();
   RouteRequest request{.prompts = spellings,
                        .excluded = failover.excluded(),
-                       .preferred = scoring_group_,
                        .may_wait = services_.room.is_open() && !failover.interrupted(),
-                       .kin = begun_on ? begun_on->kin : 0};
+                       .kin = anchor ? anchor->kin : 0};
+  // Candidates share their prompt, so they stay together.
+  if (last_scoring_) request.preferred = last_scoring_->group;
   if (!request_.layout.empty()) {
     request.cacheable = false;
     request.preferred = replicas_.HomeOf(request_.layout + request_.cache_salt, request);
   }
   Dispatch dispatch{.order = order_};
   dispatch.order.interrupted = failover.interrupted();
-  ASSIGN_OR_RETURN(dispatch.assignment, replicas_.Assign(request));
+  absl::StatusOr<Assignment> assignment = replicas_.Assign(request);
+  if (absl::IsUnavailable(assignment.status()) && last_scoring_ && !scored_) {
+    return absl::AbortedError("other candidates are on their way to a group");
+  }
+  ASSIGN_OR_RETURN(dispatch.assignment, std::move(assignment));
   services_.metrics.CountDecision(dispatch.assignment.route.reason, SteadyNow() - start);
-  // Candidates share their prompt, so they stay together.
-  if (request_.candidates) scoring_group_ = dispatch.assignment.route.group;
+  if (request_.candidates) {
+    last_scoring_ = dispatch.assignment.route;
+    ++open_scorings_;
+  }
   WriteOrder(prompt, dispatch);
   return dispatch;
+}
+
+void Job::Close(const Dispatch& dispatch, bool taken) {
+  replicas_.Close(dispatch.assignment);
+  if (!request_.candidates) return;
+  const absl::MutexLock lock(mutex_);
+  scored_ |= taken;
+  if (--open_scorings_ == 0 && !scored_) last_scoring_.reset();
 }
 
 void Job::WriteOrder(int prompt, Dispatch& dispatch) {

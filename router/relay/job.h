@@ -69,8 +69,11 @@ class Job {
   absl::StatusOr<int> Tokens(int prompt);
   // ResourceExhausted if the prompt should wait, since all groups that `failover` allows are full.
   // An answer that has begun stays within that route's fingerprint, and its arithmetic if it can.
+  // So do all candidates, once a group has taken one. Aborted: ask again when that is known.
   absl::StatusOr<Dispatch> Place(int prompt, const Failover& failover,
                                  const std::optional<Route>& begun_on);
+  // Once for each dispatch. `taken` is false if the group surely did none of its work.
+  void Close(const Dispatch& dispatch, bool taken);
 
  private:
   const absl::StatusOr<std::vector<EncodedPrompt>>& EncodedFor(const ModelText& text);
@@ -87,7 +90,9 @@ class Job {
 
   absl::Mutex mutex_;
   std::map<uint64_t, absl::StatusOr<std::vector<EncodedPrompt>>> encoded_;  // By fingerprint.
-  std::optional<GroupId> scoring_group_;
+  std::optional<Route> last_scoring_;  // None while no candidate is, or has been, with a group.
+  int open_scorings_ = 0;
+  bool scored_ = false;
 };
 
 }  // namespace pando::router

@@ -15,6 +15,8 @@ namespace {
 
 using StepKind = Failover::Step::Kind;
 
+constexpr absl::Duration kUndecidedPause = absl::Milliseconds(20);
+
 bool WasTaken(Ending ending) {
   return ending == Ending::kStopped || ending == Ending::kFailed || ending == Ending::kLost;
 }
@@ -61,6 +63,10 @@ bool Leg::TryStart() {
     }
     unplaced = dispatch.status();
     if (absl::IsResourceExhausted(unplaced)) return false;
+    if (absl::IsAborted(unplaced)) {
+      Pause(kUndecidedPause);
+      return true;
+    }
     step = absl::IsUnavailable(unplaced)
                ? failover_.NoGroup(SteadyNow(), job_->replicas().last_loss())
                : Failover::Step{StepKind::kGiveUp};
@@ -191,24 +197,20 @@ void Leg::Receive(Output output, Miss miss, ReadPause pause) {
 }
 
 void Leg::EndAttempt(CallEnd end) {
-  job_->replicas().Close(dispatch_.assignment);
-  if (end.ending == Ending::kFinal || transcript_.complete() || IsCancelled()) {
-    return EndForGood(end);
-  }
-  retrying_ = true;
   const Session& session = *dispatch_.assignment.session;
   if (end.ending == Ending::kLost && !answering_ && session.life->WasSilentAt(sent_at_)) {
     end.ending = Ending::kUnreached;
   }
+  job_->Close(dispatch_, end.ending == Ending::kFinal || WasTaken(end.ending));
+  if (end.ending == Ending::kFinal || transcript_.complete() || IsCancelled()) {
+    return EndForGood(end);
+  }
+  retrying_ = true;
   failover_.NoteEnding(session.id, end.ending,
                        {session.address, session.identity.description.epoch,
                         std::bind_front(&Life::FateSince, session.life, end.at)},
                        SteadyNow());
-  if (WasTaken(end.ending)) {
-    uncounted_failover_ = end.ending;
-    // Scores compare only within one fingerprint, and the group may have scored other candidates.
-    if (job_->request().candidates && !begun_on_) begun_on_ = dispatch_.assignment.route;
-  }
+  if (WasTaken(end.ending)) uncounted_failover_ = end.ending;
   if (end.ending != Ending::kQueueFull || !services_.room.is_open()) NoteRefusal(end.status);
   StartSoon();
 }
@@ -247,11 +249,13 @@ absl::Status Leg::WhyUnanswered(const absl::Status& unplaced, FailoverFailure fa
                                                " times with no output between; ",
                                                refusal_.message()));
   }
-  return absl::UnavailableError(absl::StrCat(
-      "no group took the request over within ", absl::FormatDuration(services_.fleet.patience()),
-      " (--failover-seconds)",
-      begun_on_ ? ", of those with the weights, tokenizer and template that it began on; " : "; ",
-      refusal_.message()));
+  return absl::UnavailableError(
+      absl::StrCat("no group took the request over within ",
+                   absl::FormatDuration(services_.fleet.patience()), " (--failover-seconds)",
+                   begun_on_ || job_->request().candidates
+                       ? ", of those with the weights, tokenizer and template that it began on; "
+                       : "; ",
+                   refusal_.message()));
 }
 
 void Leg::End(const absl::Status& status) { listener_.on_end(status, transcript_.usage()); }

@@ -161,15 +161,13 @@ void TellNext(const std::shared_ptr<Gathered<Registration>>& gathered) {
 
 void RegisterModules(Relay& relay, Fleet& fleet, const ModulesRequest& request,
                      const Errand& errand, std::function<void(absl::StatusOr<Layout>)> done) {
-  absl::StatusOr<Registration> plan = PlanRegistration(fleet, request, errand.tenant);
+  absl::StatusOr<Registration> plan = PlanRegistration(fleet, request, errand.caller.tenant);
   if (!plan.ok()) return done(plan.status());
 
-  const auto compute = [&relay, api_key = errand.api_key,
-                        done = std::move(done)](Registration told) {
+  const auto compute = [&relay, caller = errand.caller, done = std::move(done)](Registration told) {
     if (!told.accepted) return done(told.refusal);
     relay.Start({.method = "RegisterModules",
-                 .api_key = api_key,
-                 .continues = true,
+                 .continues_for = caller,
                  .parse = [computation = std::move(told.computation)] { return computation; },
                  .on_end =
                      [done, layout = std::move(told.layout)](

@@ -19,6 +19,10 @@ namespace {
 
 // Requests below this size are bounded by their number alone.
 constexpr size_t kSmallBytes = 64 << 10;
+// How far the calls of errands that have begun may pass --max-requests. The spare requests are a
+// program's calls at once.
+constexpr int kSpareFactor = 4;
+constexpr int kSpareRequests = 32;
 // A line for each refusal would cost more than the refusal does.
 constexpr absl::Duration kRefusalLogPeriod = absl::Seconds(10);
 
@@ -72,14 +76,16 @@ Relay::Relay(Fleet& fleet, Metrics& metrics, const ApiKeys& keys, int max_reques
 Relay::~Relay() { fleet_.OnRoom(nullptr); }
 
 std::function<void()> Relay::Start(Call call) {
-  const absl::StatusOr<Caller> known = keys_.Authenticate(std::exchange(call.api_key, {}));
+  const std::string api_key = std::exchange(call.api_key, {});
+  const absl::StatusOr<Caller> known =
+      call.continues_for ? *call.continues_for : keys_.Authenticate(api_key);
   const Caller caller = known.value_or(Caller());
   // With several models, the exchange asks the room once it has read which one is meant.
   const std::string model = fleet_.ResolveModel("").value_or("");
   const absl::Status queue =
-      known.ok() && !call.continues ? room_.Admit(model, caller.tenant) : absl::OkStatus();
+      known.ok() && !call.continues_for ? room_.Admit(model, caller.tenant) : absl::OkStatus();
   const auto ticket = std::make_shared<Ticket>(budget_);
-  if (!call.continues) {
+  if (!call.continues_for) {
     call.parse = [ticket, charged = call.bytes,
                   parse = std::move(call.parse)]() -> absl::StatusOr<Request> {
       ASSIGN_OR_RETURN(Request request, parse());
@@ -144,15 +150,16 @@ absl::Status Relay::StartErrand(const std::string& api_key, size_t bytes, Errand
     const absl::MutexLock lock(mutex_);
     --errands_;
   });
-  Errand errand{api_key, caller.tenant, [held] { held->Conclude(); }};
+  Errand errand{caller, [held] { held->Conclude(); }};
   pool_.Post(bytes, std::bind_front(std::move(work), std::move(errand)));
   return absl::OkStatus();
 }
 
 absl::Status Relay::CheckRoom(const std::string& model, const Errand& errand) {
-  const absl::Status room = room_.Admit(fleet_.ResolveModel(model).value_or(""), errand.tenant);
-  if (!room.ok()) quotas_.Refund(errand.tenant);
-  return Noted(errand.tenant, room);
+  const absl::Status room =
+      room_.Admit(fleet_.ResolveModel(model).value_or(""), errand.caller.tenant);
+  if (!room.ok()) quotas_.Refund(errand.caller.tenant);
+  return Noted(errand.caller.tenant, room);
 }
 
 void Relay::FetchMedia(const std::string& model, std::vector<Media*> media,
@@ -204,18 +211,19 @@ void Relay::Abort() {
 
 absl::Status Relay::AdmitCall(const Caller& caller, const Call& call, const absl::Status& queue,
                               Ticket& ticket) {
-  if (call.continues ? aborted_ : closed_) return ShuttingDown();
+  if (call.continues_for ? aborted_ : closed_) return ShuttingDown();
   RETURN_IF_ERROR(queue);
   // Those that wait have a bound of their own, which is fair between tenants.
   const int running = static_cast<int>(running_.size()) - room_.size();
-  if (!call.continues) return Admit(caller, call.bytes, running, ticket);
+  if (!call.continues_for) return Admit(caller, call.bytes, running, ticket);
   // Its errand has paid for its bytes, and for its place among the tenant's requests.
   if (call.bytes > kMaxBodyBytes) {
     return TooLargeError(absl::StrCat("the request has ",
                                       WithCommas(static_cast<int64_t>(call.bytes)),
                                       " bytes but the limit is ", WithCommas(kMaxBodyBytes)));
   }
-  return running < max_requests_ ? pool_.CheckRoom(call.bytes) : RouterFull(max_requests_);
+  const int64_t limit = kSpareRequests + int64_t{kSpareFactor} * max_requests_;
+  return running < limit ? pool_.CheckRoom(call.bytes) : RouterFull(max_requests_);
 }
 
 absl::Status Relay::Admit(const Caller& caller, size_t bytes, int running, Ticket& ticket) {

@@ -35,8 +35,7 @@ struct Errand {
   // Those that need no group have a budget of bytes of their own, so answers do not hold them up.
   enum class Needs { kText, kGroups };
 
-  std::string api_key;
-  std::string tenant;
+  Caller caller;
   // Call it just before the client is answered. While a copy lives, the relay is not idle, and the
   // request's bytes count as in flight.
   std::function<void()> conclude;

@@ -88,7 +88,7 @@ std::function<void()> WaitingRoom::Join(Waiter waiter) {
   if (line.queue.empty()) line.recent_wait /= 2;  // So that a past overload is forgotten.
   const int spare = joined.under_way ? kSpareRooms * std::min(limits_.prompts, 1 << 20) : 0;
   tenant_tokens_[joined.tenant] += joined.tokens;
-  if (tenant_tokens_[joined.tenant] > kMaxTenantTokens) {
+  if (tenant_tokens_[joined.tenant] > kMaxTenantTokens * (joined.under_way ? 1 + kSpareRooms : 1)) {
     Dismiss(id, TooManyTokens(line.recent_wait));
   } else if (const auto refused = line.queue.Push(id, joined.tenant, joined.tokens, spare)) {
     Dismiss(*refused, TooManyPrompts(line));

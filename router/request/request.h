@@ -102,7 +102,7 @@ struct Request {
   std::string cache_salt;
   bool echo = false;
   bool stream = false;
-  bool continues = false;           // Set by the relay, as in its Call.
+  bool continues = false;           // Set by the relay: it is part of an errand.
   std::shared_ptr<DeathToll> toll;  // Set if it shares one with other calls of a program.
 };
 

@@ -94,6 +94,15 @@ def test_a_second_signal_ends_everything_at_once(tiny):
         wait_until(lambda: all(map(harness.has_ended, family)))
 
 
+def test_the_two_signals_of_timeout_are_one(tiny):
+    command = ["timeout", "600", harness.BINARY, "worker", *map(str, [*tiny(), *FREE_PORTS])]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=harness.environment()) as process:
+        next(line for line in process.stderr if b"worker ready" in line)
+        process.terminate()  # It passes this to its child, and then to its whole process group.
+        process.stderr.read()
+    assert process.returncode == 0
+
+
 def test_a_frozen_child_holds_up_no_shutdown(tiny):
     with Server("serve", *tiny(), "--hang-seconds", 1) as server:
         family = psutil.Process(announced(server).process.pid).children()

@@ -207,6 +207,14 @@ def test_count_tokens_gives_the_prompts_length(client):
     assert count > client.messages.count_tokens(**fields | {"tools": []}).input_tokens
 
 
+def test_last_turn_with_no_blocks_makes_no_prefill_of_the_one_before(client):
+    def count(content):
+        turns = [{"role": "assistant", "content": "Hi"}, {"role": "user", "content": content}]
+        return client.messages.count_tokens(model="tiny", messages=HELLO + turns).input_tokens
+
+    assert count([]) == count("")
+
+
 @both_ways
 def test_breakpoints_are_written_once_and_then_read(client, streamed):
     salt = {"cache_salt": str(uuid.uuid4())}

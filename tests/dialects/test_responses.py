@@ -235,3 +235,11 @@ def test_a_failure_in_a_stream_raises(broken):
     lines = broken.post("/v1/responses", {"input": "x", "stream": True}).text.split("data: ")
     last = openai.types.responses.ResponseFailedEvent.model_validate_json(lines[-1])
     assert last.response.error.code == "server_error"
+
+
+def test_settings_that_are_echoed_break_no_line_of_a_stream(front):
+    text = "a\x85b\u2028c\u2029d"
+    body = {"input": "x", "instructions": text, "max_output_tokens": 1, "stream": True}
+    lines = front.post("/v1/responses", body).content.decode().splitlines()
+    events = [json.loads(line[6:]) for line in lines if line.startswith("data: {")]
+    assert events[-1]["response"]["instructions"] == text

@@ -204,3 +204,12 @@ def test_bad_requests_are_refused_by_name(front, body, words):
 def test_one_rid_names_a_whole_batch(front):
     results = generate(front, text=["a", "b"], sampling_params={"max_new_tokens": 1}, rid="job")
     assert [result["meta_info"]["id"] for result in results] == ["job_0", "job_1"]
+
+
+def test_null_for_new_tokens_means_no_limit(front):
+    def count(**limit):
+        answer = generate(front, text="x" * 3900, sampling_params={"ignore_eos": True, **limit})
+        return answer["meta_info"]["completion_tokens"]
+
+    assert count() == 128
+    assert count(max_new_tokens=None) == 4096 - 3901

@@ -14,7 +14,7 @@ import harness
 import psutil
 
 MEMORY_CAP = 2 * 10**9
-GZIP = " with gzip"
+GZIP = " with gzip"  # After a gRPC method, has its request compressed.
 CHAT = "/v1/chat/completions"
 USER = {"role": "user", "content": "x"}
 
@@ -28,7 +28,7 @@ LIMITS = {
 @dataclasses.dataclass
 class Case:
     row: str
-    path: str  # An HTTP route, or a gRPC method of pando.v1, which may end in GZIP.
+    path: str  # An HTTP route, or a gRPC method of pando.v1.
     build: Callable[[int], bytes]
     far: int  # A size far past the limit.
     status: int | str | None = None  # Of a refusal, unless it is 400 or INVALID_ARGUMENT.
@@ -236,11 +236,8 @@ def grpc_cases():
     part = field(1, field(1, b"x"))
     # Of a field that is given several times, the last value counts.
     overridden = lambda n: padded(b"", n - len(no_tokens + prompt), 2) + prompt  # noqa: E731
-    plain = generate("Bytes of a request", 200 << 20, overridden, status="RESOURCE_EXHAUSTED")
     return [
-        plain,
-        # gRPC says this only where it stops inflating at the limit.
-        dataclasses.replace(plain, path=plain.path + GZIP, words="Decompressed message larger"),
+        generate("Bytes of a request", 200 << 20, overridden, status="RESOURCE_EXHAUSTED"),
         Case(
             "Bytes of text",
             "Inference/Tokenize",

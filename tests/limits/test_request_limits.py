@@ -3,7 +3,8 @@
 import pytest
 from floods import FLOODS
 from harness import wait_until
-from limit_table import CASES, LIMITS, capped_cluster, field, send
+from limit_table import CASES, GZIP, LIMITS, capped_cluster, field, send
+from measure import peak_bytes
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +50,15 @@ def test_every_method_counts_a_message_before_it_builds_it(capped, method):
 def test_malformed_message_is_named(capped, message):
     answer = send(capped, "Inference/Generate", message)
     assert (answer.status, "not a valid pando.v1." in answer.text) == ("INVALID_ARGUMENT", True)
+
+
+def test_compressed_message_is_inflated_only_as_far_as_the_limit(tiny):
+    (case,) = (c for c in CASES if c.row == "Bytes of a request" and not c.is_http)
+    with capped_cluster(tiny()) as router:
+        answer = send(router, case.path + GZIP, field(2, bytes(500 << 20)))
+        assert answer.status == "RESOURCE_EXHAUSTED"
+        assert peak_bytes(router) < 3 * case.limit
+        assert send(router, case.path + GZIP, case.build(case.limit)).ok
 
 
 @pytest.mark.parametrize("flood", FLOODS)

@@ -20,7 +20,7 @@ def grpcurl(router, *words, data=None):
 def test_grpcurl_needs_no_proto_file(front):
     services = grpcurl(front, "list").split()
     assert {"pando.v1.Inference", "pando.v1.Admin", "grpc.health.v1.Health"} <= set(services)
-    for service in ("", "pando.v1.Inference"):
+    for service in ("", *(name for name in services if name.startswith("pando."))):
         health = grpcurl(front, "grpc.health.v1.Health/Check", data={"service": service})
         assert json.loads(health) == {"status": "SERVING"}
 

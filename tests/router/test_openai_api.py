@@ -111,6 +111,7 @@ def test_chat_whole_and_streamed(client):
         c.choices[0] for c in client.chat.completions.create(messages=parts, stream=True, **request)
     ]
     assert [chunk.delta.role for chunk in chunks] == ["assistant"] + [None] * (len(chunks) - 1)
+    assert chunks[0].logprobs.content == []  # OpenAI's package for Node would count them twice.
     assert "".join(chunk.delta.content for chunk in chunks) == whole.message.content
     assert [entry for chunk in chunks for entry in chunk.logprobs.content] == whole.logprobs.content
     assert chunks[-1].finish_reason == "length"
@@ -331,6 +332,30 @@ def test_template_that_raises_is_400_with_its_words(tiny, tmp_path):
         with pytest.raises(openai.BadRequestError, match="Roles must alternate"):
             client_of(router).chat.completions.create(model="tiny", messages=CHAT)
         router.complete("x")
+
+
+def test_each_dialect_can_turn_a_templates_thinking_off(tiny, tmp_path):
+    template = tmp_path / "template.jinja"
+    template.write_text(
+        "{% if enable_thinking is false %}{{ raise_exception('no thought') }}{% endif %}x"
+    )
+    chat = {"model": "tiny", "messages": CHAT, "max_tokens": 1}
+    effort = {"reasoning_effort": "none"}
+    cases = [
+        ("/v1/chat/completions", chat, effort),
+        ("/v1/messages", chat, {"thinking": {"type": "disabled"}}),
+        (
+            "/v1/responses",
+            {"input": "x", "max_output_tokens": 1},
+            {"reasoning": {"effort": "none"}},
+        ),
+    ]
+    with harness.cluster([*tiny(), "--chat-template", template]) as router:
+        for path, body, off in cases:
+            assert router.post(path, body).ok
+            assert "no thought" in router.post(path, body | off).text
+        given = {"chat_template_kwargs": {"enable_thinking": True}}
+        assert router.post("/v1/chat/completions", chat | effort | given).ok
 
 
 def test_default_model_chats_and_scores_in_a_small_router(smollm, connect, pb):

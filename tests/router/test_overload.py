@@ -144,6 +144,24 @@ def test_program_that_has_begun_gets_a_place_in_a_full_queue(scripted, group, co
         assert waiting.result().choices
 
 
+def test_program_that_has_begun_may_pass_the_limit_on_requests(scripted, group, connect, pb):
+    nodes = [
+        {"id": 1, "append": {"parts": [{"literal": "x"}]}},
+        {"id": 2, "after": 1, "fork": {"count": 8}},
+        *({"id": 3 + i, "after": 2, "branch": str(i), "gen": {"name": "a"}} for i in range(8)),
+    ]
+    request = pb.RunProgramRequest(program={"version": 1, "nodes": nodes, "result": 2})
+    held, prefix = group.script, [group.chunk("", "FINISH_REASON_LENGTH")]
+    group.script = lambda context: prefix if len(group.runs) == 1 else held(context)
+    group.proceed.clear()
+    with scripted.routed(group, flags=["--max-requests", 2]) as router:
+        program = connect(router).RunProgram(request)
+        wait_until(lambda: len(group.runs) == 9 or program.done())
+        assert router.post("/v1/completions", {"prompt": "x"}).status_code == 429
+        group.proceed.set()
+        assert [message.variable.text for message in program] == ["ab"] * 8 + [""]
+
+
 def test_queue_is_kept_short_once_its_clients_keep_giving_up(scripted, group, connect, pb):
     def give_up():
         for _ in range(8):

@@ -152,6 +152,17 @@ def test_a_programs_tokens_count(keyed, connect, pb):
     assert int(post(router, "a").headers["retry-after"]) > 4 * 60
 
 
+def test_program_outlives_its_key(keyed, group, connect, pb):
+    router = keyed("old ann\n")
+    group.proceed.clear()
+    running = connect(router).RunProgram(program(pb, 3), metadata=bearer("old"))
+    wait_until(lambda: group.runs)
+    router.keys.write_text("new ann\n")
+    wait_until(lambda: post(router, "old", "/tokenize").status_code == 401)
+    group.proceed.set()
+    assert len(list(running)) == 4
+
+
 def test_file_overrides_the_flags_and_is_followed(keyed):
     router = keyed("a ann\nb bob requests-per-minute=0 admin\n", "--tenant-requests-per-minute", 1)
     assert [post(router, key).ok for key in "aabbb"] == [True, False, True, True, True]

@@ -217,3 +217,28 @@ def test_wrong_call(flags):
     result = harness.pando("router", *flags)
     assert result.returncode == 2
     assert (flags or ["--worker"])[0] in result.stderr
+
+
+@pytest.mark.parametrize("takes_some", [False, True])
+def test_candidates_are_scored_by_one_set_of_weights(scripted, connect, pb, takes_some):
+    old, new = scripted.ScriptedGroup(1), scripted.ScriptedGroup(2, draining=True)
+    turns = itertools.count()
+
+    def script(context):
+        if takes_some and next(turns) == 0:
+            yield old.chunk("", "FINISH_REASON_LENGTH")
+            return
+        old.proceed.wait(60)
+        old.end(context, "ENDING_REFUSED")
+
+    old.script = script
+    old.proceed.clear()
+    with scripted.routed(old, new, ready=False) as router:
+        router.wait_ready()
+        call = connect(router).Score.future(pb.ScoreRequest(prompt="x", candidates=list("abcd")))
+        harness.wait_until(lambda: len(old.runs) == 4)
+        new.state["draining"] = False
+        harness.wait_until(lambda: router.metric("pando_router_workers", state="ready") == 2)
+        old.proceed.set()
+        assert call.code().name == ("UNAVAILABLE" if takes_some else "OK")
+        assert len(new.runs) == (0 if takes_some else 4)

@@ -78,6 +78,30 @@ def test_group_that_was_frozen_whole_goes_on(tiny):
         assert " error " not in worker.log()
 
 
+def test_ctrl_z_pauses_all_ranks_and_ctrl_c_still_drains(tiny):
+    with Server("worker", *tiny(), *QUICK, "--tp", 2, process_group=0) as worker:
+        expected = tokens(WorkerClient(worker).run(max_tokens=20))
+        os.killpg(worker.process.pid, signal.SIGTSTP)
+        time.sleep(2.5)
+        assert {rank.status() for rank in ranks_of(worker)} == {psutil.STATUS_STOPPED}
+        os.killpg(worker.process.pid, signal.SIGCONT)
+        assert tokens(WorkerClient(worker).run(max_tokens=20)) == expected
+        os.killpg(worker.process.pid, signal.SIGINT)
+        assert worker.process.wait(30) == 0
+
+
+def test_log_that_nobody_reads_holds_up_no_shutdown(tiny):
+    reader, writer = os.pipe()
+    flags = [*tiny(), "--drain-seconds", 0, "--hang-seconds", 0.5]
+    with open(reader), open(writer), Server("worker", *flags, stderr=writer) as worker:
+        # Opened anew, so that the worker's end still blocks.
+        filler = os.open(f"/proc/self/fd/{writer}", os.O_WRONLY | os.O_NONBLOCK)
+        with open(filler, "wb", buffering=0) as pipe:
+            while pipe.write(b"x"):
+                pass
+        assert worker.stop() == 1
+
+
 def test_stuck_step_turns_it_unhealthy_and_then_ends_it(tiny):
     with Server("worker", *tiny(), *QUICK, "--stall-seconds", 1) as worker:
         stream = WorkerClient(worker).run(**ENDLESS)

@@ -314,7 +314,8 @@ router::GroupLoad Group::Load(const SchedulerStats& stats) const {
           .cached_prompt_tokens = stats.cached_prompt_tokens,
           .pull_tokens_per_second = life_->pull_tokens_per_second,
           .eviction_idle_seconds = absl::ToDoubleSeconds(stats.eviction_idle),
-          .queue_room = stats.queue_room};
+          .queue_room = stats.queue_room,
+          .paused_requests = stats.paused_requests};
 }
 
 }  // namespace pando::sim

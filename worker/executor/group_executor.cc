@@ -19,8 +19,10 @@ absl::StatusOr<std::unique_ptr<GroupExecutor>> GroupExecutor::Start(
   std::unique_ptr<GroupExecutor> group(new GroupExecutor);
   for (int rank = 1; rank < setups.size(); ++rank) {
     ASSIGN_OR_RETURN(auto ends, RankLink::MakePair(setups[rank].deadline));
+    // Ctrl-Z must stop all ranks, or the others would take rank 0 for frozen.
     ASSIGN_OR_RETURN(auto running, WatchedChild::Start({.arguments = {std::string(kRankArgument)},
-                                                        .output = ends.second.descriptor()},
+                                                        .output = ends.second.descriptor(),
+                                                        .own_group = false},
                                                        setups[rank].hang_limit));
     MessageWriter message;
     SetupFields(message, setups[rank]);

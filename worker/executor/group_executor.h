@@ -30,7 +30,7 @@ class GroupExecutor final : public Executor {
   std::string device() const { return own_.backend->Describe(); }
   std::string arithmetic() const { return own_.backend->Arithmetic(); }
   std::optional<TowerInfo> tower_info() const { return own_.executor->tower_info(); }
-  uint64_t progress() const { return own_.collective->sums(); }
+  uint64_t progress() const { return own_.collective->sums() + own_.executor->tower_sums(); }
   absl::Status AllocateKv(const KvSetup& setup);
   char* host_kv() const { return own_.host_memory->data(); }
 

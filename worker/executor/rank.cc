@@ -50,8 +50,8 @@ absl::StatusOr<Rank> OpenDevice(const RankSetup& setup, int shared_memory,
 
 // Nothing else would free the memory and the devices of a group whose rank 0 is frozen.
 void EndFrozenGroup(pid_t rank_0, absl::Duration limit) {
-  Log(Severity::kError, "rank 0 is frozen, so the group is killed",
-      {{"silent_for", absl::FormatDuration(limit)}});
+  LogLastWords("rank 0 is frozen, so the group is killed",
+               {{"silent_for", absl::FormatDuration(limit)}});
   kill(rank_0, SIGKILL);
   std::_Exit(EXIT_FAILURE);
 }

@@ -60,6 +60,7 @@ class RankExecutor final : public Executor {
   absl::Status AttachHostKv(char* memory, int host_slots, int staging_slots);
   int64_t kv_bytes_per_slot() const { return kv_bytes_per_slot_; }
   std::optional<TowerInfo> tower_info() const;
+  uint64_t tower_sums() const { return tower_ ? tower_->sums() : 0; }
 
   const StepLimits& limits() const override { return limits_; }
   absl::Status Launch(const StepPlan& plan) override;

@@ -205,6 +205,7 @@ Rows Tower::SelectedRows() const {
 void Tower::SumOverRanks(Rows in, const Linear& linear, LeafRange leaves, Rows out) {
   backend_.MatmulPartials(in, *linear.weights, collective_.Stage(out, leaves));
   collective_.AllReduce(out, leaves);
+  sums_.fetch_add(1, std::memory_order_relaxed);
 }
 
 absl::Status Tower::Upload(std::span<const float> numbers, Rows to) {

@@ -2,6 +2,7 @@
 #define PANDO_WORKER_MODEL_TOWER_H_
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -38,6 +39,9 @@ class Tower {
 
   const TowerInfo& info() const { return info_; }
 
+  // Grows as layers pass, also where no other rank takes part. For any thread.
+  uint64_t sums() const { return sums_.load(std::memory_order_relaxed); }
+
   // Queues the stages. After the last one, rank 0 waits for StepResult::features and returns them.
   absl::StatusOr<std::vector<float>> Run(const EncodePlan& plan);
 
@@ -65,6 +69,7 @@ class Tower {
   Collective& collective_;
   std::array<void*, kBuffers> buffers_ = {};
 
+  std::atomic<uint64_t> sums_ = 0;
   int next_stage_ = 0;
   std::vector<float> features_;  // [selected row][feature width], where the host joins or pools.
 };

@@ -54,6 +54,18 @@ absl::StatusOr<int> MaxLength(const RequestSpec& spec, const StepLimits& limits)
   return static_cast<int>(length) - spec.module_tokens();
 }
 
+absl::Status CheckEarlierOutputs(const RequestSpec& spec, int max_length) {
+  for (const EarlierOutput& earlier : spec.earlier_outputs) {
+    const int64_t length = std::ssize(spec.prompt) + std::ssize(earlier.tokens);
+    if (!spec.max_tokens && length > max_length) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the prompt and the answer so far have ", WithCommas(length),
+                       " tokens but the group has room for ", WithCommas(max_length)));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckPictures(const RequestSpec& spec) {
   int64_t keys = spec.heading_keys();
   for (const MediaSpan& picture : spec.media) keys += picture.tokens;

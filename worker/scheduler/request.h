@@ -94,6 +94,9 @@ struct RequestSpec {
 // InvalidArgument, with both numbers, if the prompt exceeds the context or the whole the KV pool.
 absl::StatusOr<int> MaxLength(const RequestSpec& spec, const StepLimits& limits);
 
+// ResourceExhausted if an answer with no limit of its own has outgrown `max_length` elsewhere.
+absl::Status CheckEarlierOutputs(const RequestSpec& spec, int max_length);
+
 // InvalidArgument unless the prompt's negative keys are those of its pictures. In a plan, any other
 // would stand for a pending token.
 absl::Status CheckPictures(const RequestSpec& spec);

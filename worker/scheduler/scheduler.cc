@@ -53,8 +53,14 @@ Scheduler::Scheduler(const SchedulerOptions& options)
 
 absl::StatusOr<RequestId> Scheduler::Submit(RequestSpec spec, RequestListener& listener) {
   if (options_.plans_are_run) RETURN_IF_ERROR(CheckPictures(spec));
-  ASSIGN_OR_RETURN(int max_length, MaxLength(spec, options_.limits));
-  ASSIGN_OR_RETURN(max_length, FitBesidePins(spec, max_length));
+  const absl::StatusOr<int> in_pool = MaxLength(spec, options_.limits);
+  // Another group took it, so one with a larger pool than this may again.
+  if (!in_pool.ok() && spec.interrupted) {
+    return absl::ResourceExhaustedError(in_pool.status().message());
+  }
+  RETURN_IF_ERROR(in_pool.status());
+  ASSIGN_OR_RETURN(const int max_length, FitBesidePins(spec, *in_pool));
+  RETURN_IF_ERROR(CheckEarlierOutputs(spec, max_length));
   if (!spec.interrupted && open_requests_ - stats_.running_requests >= options_.max_queue) {
     return QueueFullError(options_.max_queue);
   }
@@ -97,6 +103,7 @@ void Scheduler::Abort(RequestId id, const absl::Status& status) {
 void Scheduler::Pause(RequestId id) {
   Request* request = FindOpen(id);
   if (request == nullptr || std::exchange(request->paused, true)) return;
+  ++stats_.paused_requests;
   for (Sequence& sequence : request->sequences) {
     if (sequence.state == State::kWaiting || sequence.state == State::kRunning) {
       Move(sequence, State::kPaused);
@@ -107,6 +114,7 @@ void Scheduler::Pause(RequestId id) {
 void Scheduler::Resume(RequestId id) {
   Request* request = FindOpen(id);
   if (request == nullptr || !std::exchange(request->paused, false)) return;
+  --stats_.paused_requests;
   for (Sequence& sequence : request->sequences) {
     if (sequence.state == State::kPaused) Move(sequence, State::kWaiting);
   }
@@ -289,6 +297,7 @@ void Scheduler::End(Request& request, const absl::Status& status) {
   for (Sequence& sequence : request.sequences) Move(sequence, State::kEnded);
   request.ended = true;
   --open_requests_;
+  if (request.paused) --stats_.paused_requests;
   deadlines_.erase({request.spec.deadline, request.id});
   for (const PinClaim& claim : std::exchange(request.claims, {})) pins_.Release(claim);
   if (request.started) pins_.Renew(request.spec.cache_namespace, request.spec.prompt, now_);

@@ -34,7 +34,8 @@ namespace pando {
 
 struct SchedulerStats {
   int running_requests = 0;
-  int waiting_requests = 0;           // Preempted and paused ones too.
+  int waiting_requests = 0;  // Preempted and paused ones too.
+  int paused_requests = 0;
   int64_t pending_prompt_tokens = 0;  // Of waiting and running requests, and of plans in flight.
   int free_slots = 0;
   int evictable_slots = 0;

@@ -47,10 +47,12 @@ absl::Status Scheduler::CheckInvariants() const {
   std::vector<int32_t> own_slots;
   int running = 0;
   int waiting = 0;
+  int paused = 0;
   for (const auto& [id, request] : requests_) {
     if (request->ended && request->outcomes_in_flight == 0) {
       return absl::InternalError("a request is kept after its end");
     }
+    if (request->paused && !request->ended) ++paused;
     for (const Sequence& sequence : request->sequences) {
       if (sequence.state == State::kWaiting) ++waiting;
       const bool runs = sequence.state == State::kRunning;
@@ -67,6 +69,7 @@ absl::Status Scheduler::CheckInvariants() const {
   if (running != std::ssize(running_) || waiting != waiting_.size()) {
     return absl::InternalError("a sequence is not in the list that its state names");
   }
+  if (paused != stats_.paused_requests) return absl::InternalError("pauses are miscounted");
   const RadixTree& host = memory_.host().tree();
   if (running == 0 && in_flight_.empty() && mover_.idle() &&
       std::max(tree().locked(), host.locked()) > pins_.size()) {

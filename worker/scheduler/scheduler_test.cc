@@ -300,9 +300,22 @@ TEST_P(SchedulerTest, PausedRequestGivesUpItsSlotsAndGoesOnLater) {
   rig.Run();
   EXPECT_TRUE(other.end && !slow.end);
   EXPECT_LE(slow.outputs[0].size(), 5);
+  EXPECT_EQ(rig.scheduler.Stats().paused_requests, 1);
   rig.scheduler.Resume(slow.id);
   rig.Run();
   EXPECT_EQ(slow.end, absl::OkStatus());
+}
+
+TEST_P(SchedulerTest, AnswerFromALargerPoolIsLeftForAnotherGroup) {
+  Rig rig(Options(100));
+  for (const std::optional<int> max_tokens : {std::optional(80), std::optional<int>()}) {
+    RequestSpec spec = Ask(Text(60), max_tokens);
+    spec.earlier_outputs = {{FakeExecutor::ExpectedOutput(spec, 0, 41)}};
+    spec.interrupted = true;
+    Client client;
+    const absl::Status refusal = rig.scheduler.Submit(spec, client).status();
+    EXPECT_TRUE(absl::IsResourceExhausted(refusal) && !IsQueueFull(refusal)) << refusal;
+  }
 }
 
 TEST_P(SchedulerTest, LogitsThatAreNotFiniteFailOnlyTheirRequest) {

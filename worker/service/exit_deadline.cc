@@ -12,8 +12,8 @@ ExitDeadline::ExitDeadline(absl::Duration limit)
         for (AwakeTimer timer; timer.Elapsed() <= limit;) {
           if (met_.WaitForNotificationWithTimeout(AwakeTimer::kPeriod)) return;
         }
-        Log(Severity::kError, "worker ends without finishing its shutdown",
-            {{"after", absl::FormatDuration(limit)}});
+        LogLastWords("worker ends without finishing its shutdown",
+                     {{"after", absl::FormatDuration(limit)}});
         std::_Exit(EXIT_FAILURE);
       }) {}
 

@@ -72,7 +72,8 @@ void Generation::OnChoiceEnd(int index) {
 }
 
 void Generation::OnEnd(const absl::Status& status) {
-  if (!status.ok()) {
+  // Once a choice has output, a router asks for the prompt's scores no more.
+  if (!status.ok() && output_.choices.empty()) {
     output_.first_prompt_token.reset();
     output_.prompt.clear();
   }

@@ -43,6 +43,20 @@ TEST_F(GenerationTest, AnyEndTokenStopsAndAddsNoText) {
   }
 }
 
+TEST_F(GenerationTest, FailureKeepsThePromptsScoresOnlyBesideOutput) {
+  spec_.score_prompt_from = 0;
+  for (const std::string_view said : {"", "a"}) {
+    Generation generation = Start();
+    generation.OnStart({});
+    generation.OnPromptToken({.token = 'q'});
+    Say(generation, said);
+    generation.OnEnd(absl::UnavailableError("stopped"));
+    const Output output = generation.Take();
+    EXPECT_EQ(output.first_prompt_token.has_value(), !said.empty());
+    EXPECT_EQ(output.prompt.size(), said.size());
+  }
+}
+
 TEST_F(GenerationTest, NoPartOfAStopStringIsTaken) {
   Generation generation = Start();
   EXPECT_TRUE(Say(generation, "abEN"));

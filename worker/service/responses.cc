@@ -48,6 +48,7 @@ void WriteLoad(const EngineStats& stats, const StoreStats& store, v1::Load& out)
   const SchedulerStats& scheduler = stats.scheduler;
   out.set_running_requests(scheduler.running_requests);
   out.set_waiting_requests(scheduler.waiting_requests);
+  out.set_paused_requests(scheduler.paused_requests);
   out.set_pending_prompt_tokens(scheduler.pending_prompt_tokens);
   out.set_free_kv_tokens(scheduler.free_slots);
   out.set_evictable_kv_tokens(scheduler.evictable_slots);

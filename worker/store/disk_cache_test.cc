@@ -226,6 +226,16 @@ TEST_F(DiskCacheTest, AFileOfANewerVersionIsLeftAlone) {
   EXPECT_EQ(ReadFile(path).value_or(""), newer);
 }
 
+TEST_F(DiskCacheTest, WhatCannotBeReadIsLeftAloneAndKeepsNothingOff) {
+  Restart();
+  ASSERT_TRUE(Write(Counting(0, 100)));
+  const std::string stranger = cache_->folder() + "/x.kv";
+  fs::create_directory(stranger);
+  Restart();
+  EXPECT_EQ(Read(Counting(0, 100)), 100);
+  EXPECT_TRUE(fs::exists(stranger));
+}
+
 TEST_F(DiskCacheTest, ClearAlsoStopsWritesThatBeganBeforeIt) {
   Restart();
   const Tokens tokens = Counting(0, 600);

@@ -18,6 +18,7 @@ namespace {
 
 struct ScannedFile {
   bool newer = false;
+  bool unreadable = false;
   SegmentHead head;  // Its id is 0 if the file is damaged.
   std::filesystem::file_time_type used;
 };
@@ -25,6 +26,10 @@ struct ScannedFile {
 absl::StatusOr<ScannedFile> ScanFile(const std::string& file, const SegmentKind& kind) {
   absl::StatusOr<SegmentHead> head = ReadSegment(file, kind);
   if (absl::IsDataLoss(head.status())) return ScannedFile{.newer = IsNewerSegment(file)};
+  // Unlike an error of the disk, these would not pass, and so would keep the cache off for good.
+  if (absl::IsPermissionDenied(head.status()) || absl::IsInvalidArgument(head.status())) {
+    return ScannedFile{.unreadable = true};
+  }
   RETURN_IF_ERROR(head.status());
   std::error_code ignored;
   return ScannedFile{.head = *std::move(head),
@@ -60,6 +65,7 @@ absl::StatusOr<std::vector<SegmentHead>> DiskFolder::Scan() {
   std::multimap<std::filesystem::file_time_type, SegmentHead> by_use;
   int damaged = 0;
   int newer = 0;
+  int unreadable = 0;
   // Litter that will not go does no harm.
   const auto sweep = [this](const std::string& file) {
     const absl::Status status = Unlink(file);
@@ -72,12 +78,18 @@ absl::StatusOr<std::vector<SegmentHead>> DiskFolder::Scan() {
                      calls_.Run([file, kind = kind_] { return ScanFile(file, kind); }));
     if (found.newer) {
       ++newer;
+    } else if (found.unreadable) {
+      ++unreadable;
     } else if (found.head.id != 0 && std::filesystem::path(PathOf(found.head.id)) == file) {
       by_use.emplace(found.used, std::move(found.head));
     } else {
       RETURN_IF_ERROR(sweep(file));
       ++damaged;
     }
+  }
+  if (unreadable > 0) {
+    Log(Severity::kWarning, "unreadable files left alone in the disk cache",
+        {{"folder", path()}, {"files", unreadable}});
   }
   if (damaged > 0) {
     Log(Severity::kWarning, "damaged files dropped from the disk cache",

@@ -43,6 +43,8 @@ class Conversation {
     new_message_ = true;
     if (content->is_string()) return AddText(role, content->text());
     if (!content->is_array()) fields.Fail(name, "must be a string or a list of blocks");
+    // Without this turn, an assistant's turn before it would become a prefill.
+    if (role == "user" && content->items().empty()) AddText(role, "");
     fields.Each(name, content, [&](Fields& block) {
       const JsonNode* given = block.Require("type");
       const auto type = role == "system" ? block.OneOf("type", given, {"text"})
@@ -197,7 +199,7 @@ void ReadOutput(Fields& fields, Request& request) {
     config.Object("format", config.Take("format"), read_format);
     config.Unsupported("effort", {R"("high")"});  // The default.
   });
-  fields.Unsupported("thinking", {R"({"type":"disabled"})"});
+  ReadThinking(fields, "thinking", R"({"type":"disabled"})", request);
 }
 
 absl::StatusOr<Request> ReadBody(std::string_view body, bool needs_limit) {

@@ -100,9 +100,9 @@ void Explain(Relay& relay, Fleet& fleet, const HttpRequest& request, const Erran
   auto subject = ReadSubject(request);
   if (!subject.ok()) return done(subject.status());
   if (const auto* id = std::get_if<std::string>(&*subject)) {
-    return done(ExplanationJson(relay.history().Find(*id, errand.tenant)));
+    return done(ExplanationJson(relay.history().Find(*id, errand.caller.tenant)));
   }
-  ExplainPrompt(relay, fleet, std::get<Request>(*std::move(subject)), errand.tenant,
+  ExplainPrompt(relay, fleet, std::get<Request>(*std::move(subject)), errand.caller.tenant,
                 WatchClient(responder),
                 [done](const absl::StatusOr<Explanation>& found) { done(ExplanationJson(found)); });
 }

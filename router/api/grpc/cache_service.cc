@@ -63,7 +63,7 @@ class CacheService : public RawService {
                                 const Finisher& finish) {
       const auto done = Answering<Explanation>(response, finish);
       if (request.has_request_id()) {
-        return done(relay_.history().Find(request.request_id(), errand.tenant));
+        return done(relay_.history().Find(request.request_id(), errand.caller.tenant));
       }
       if (!request.has_request()) {
         return done(absl::InvalidArgumentError("give request or request_id"));
@@ -71,7 +71,7 @@ class CacheService : public RawService {
       absl::StatusOr<Request> plain = ReadRequest(request.request(), /*stream=*/false);
       if (!plain.ok()) return done(plain.status());
       ExplainPrompt(
-          relay_, fleet_, *std::move(plain), errand.tenant,
+          relay_, fleet_, *std::move(plain), errand.caller.tenant,
           [context] { return context->IsCancelled(); }, done);
     };
     return RunErrand<v1::ExplainRequest>(relay_, Errand::Needs::kGroups, *context, *raw, work);

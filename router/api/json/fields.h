@@ -28,6 +28,9 @@ class Fields {
   const JsonNode* Take(std::string_view name);
   const JsonNode* Require(std::string_view name);
 
+  // For the rare field whose null differs from its absence.
+  bool Has(std::string_view name) const { return object_.Find(name) != nullptr; }
+
   // T is bool, int, float or std::string.
   template <typename T>
   std::optional<T> As(std::string_view name, const JsonNode* value);

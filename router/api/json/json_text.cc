@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "base/utf8.h"
 
 namespace pando::router {
@@ -28,6 +29,11 @@ std::string JsonString(std::string_view text) {
   }
   json += '"';
   return json;
+}
+
+std::string OnOneLine(std::string_view json) {
+  return absl::StrReplaceAll(
+      json, {{"\xC2\x85", "\\u0085"}, {"\xE2\x80\xA8", "\\u2028"}, {"\xE2\x80\xA9", "\\u2029"}});
 }
 
 std::string JsonNumber(double number) {

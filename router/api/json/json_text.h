@@ -15,6 +15,9 @@ namespace pando::router {
 // Invalid UTF-8 becomes U+FFFD.
 std::string JsonString(std::string_view text);
 
+// Compact JSON from elsewhere, with the line breaks of Unicode escaped as JsonString does.
+std::string OnOneLine(std::string_view json);
+
 // The shortest text that reads back as the same double, and so as the same float. Null if it is not
 // finite.
 std::string JsonNumber(double number);

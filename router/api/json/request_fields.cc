@@ -86,6 +86,15 @@ void ReadSampler(Fields& fields, Sampling& sampling) {
   }
 }
 
+void ReadThinking(Fields& fields, std::string_view name, std::string_view off, Request& request) {
+  const JsonNode* value = fields.Take(name);
+  if (value != nullptr && value->Dump() == off) {
+    request.prompt_options.chat.thinking = false;
+  } else {
+    fields.Unsupported(name);
+  }
+}
+
 Tool ReadTool(Fields& tool, std::string_view schema_field) {
   tool.Get<bool>("strict");  // Arguments are held to the schema either way.
   return {.name = tool.Need<std::string>("name"),

@@ -31,6 +31,9 @@ std::optional<uint64_t> ReadSeed(Fields& fields, std::string_view name);
 // temperature, top_k, top_p, min_p, the three penalties, logit_bias and ignore_eos.
 void ReadSampler(Fields& fields, Sampling& sampling);
 
+// A field that may only turn thinking off, which the compact JSON `off` does.
+void ReadThinking(Fields& fields, std::string_view name, std::string_view off, Request& request);
+
 // name, description, strict, and the schema in `schema_field`.
 Tool ReadTool(Fields& tool, std::string_view schema_field);
 

@@ -96,7 +96,7 @@ void ReadChatFields(Fields& fields, CacheOptions& cache, OpenAiRequest& result) 
     fields.Fail("top_logprobs", "needs logprobs to be true");
   }
   fields.Unsupported("audio");
-  fields.Unsupported("reasoning_effort", {R"("none")"});
+  ReadThinking(fields, "reasoning_effort", R"("none")", request);
   fields.Unsupported("verbosity", {R"("medium")"});
   for (const char* name : {"web_search_options", "moderation"}) fields.Refuse(name);
   fields.Unsupported("modalities", {R"(["text"])"});

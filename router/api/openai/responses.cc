@@ -79,9 +79,10 @@ std::string OpenAiTranslation::Events(const Receipt& receipt, const Output& outp
     events += ServerSentEvent(
         Envelope(receipt, WriteChoice(output, choice), asked_.include_usage ? kNull : ""));
   };
-  // The prompt comes once, but every choice starts with it. And OpenAI's client can gather a
-  // chat's choices only if they open in order, and empty.
-  const bool opens_chats = endpoint_ == Endpoint::kChat && asked_.choices > 1 && progress_.empty();
+  // The prompt comes once, but every choice starts with it. And OpenAI's clients can gather a
+  // chat's choices and log-probabilities only if they open in order, and empty.
+  const bool opens_chats =
+      endpoint_ == Endpoint::kChat && (asked_.choices > 1 || asked_.logprobs) && progress_.empty();
   for (int index = 0; (output.echo || opens_chats) && index < asked_.choices; ++index) {
     add({.index = index});
   }

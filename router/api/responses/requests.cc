@@ -160,10 +160,6 @@ void ReadSampling(Fields& fields, Sampling& sampling) {
                 [&](Fields& format) { ReadFormat(format, sampling.constraint); });
     text.Unsupported("verbosity", {R"("medium")"});
   });
-  fields.Object("reasoning", fields.Take("reasoning"), [](Fields& reasoning) {
-    reasoning.Unsupported("effort", {R"("none")"});
-    reasoning.Ignore({"summary", "generate_summary"});
-  });
 }
 
 void RefuseState(Fields& fields) {
@@ -182,7 +178,7 @@ void RefuseState(Fields& fields) {
 std::string Settings(Fields& fields) {
   const auto given = [&](const char* name, const char* fallback) {
     const JsonNode* value = fields.Take(name);
-    return JsonMember(name, value != nullptr ? value->Dump() : fallback);
+    return JsonMember(name, value != nullptr ? OnOneLine(value->Dump()) : fallback);
   };
   return JsonObject({given("instructions", "null"),
                      given("max_output_tokens", "null"),
@@ -211,6 +207,10 @@ absl::StatusOr<ResponseBody> ReadResponseBody(std::string_view json) {
     request.prompts.emplace_back(Input(cache).Read(fields));
     ReadTools(fields, request);
     ReadSampling(fields, request.sampling);
+    fields.Object("reasoning", fields.Take("reasoning"), [&](Fields& reasoning) {
+      ReadThinking(reasoning, "effort", R"("none")", request);
+      reasoning.Ignore({"summary", "generate_summary"});
+    });
     request.cache_salt = fields.Get<std::string>("cache_salt").value_or("");
     request.stream = fields.Get<bool>("stream").value_or(false);
     fields.Object("stream_options", fields.Take("stream_options"), [](Fields& options) {

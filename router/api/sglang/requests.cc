@@ -94,8 +94,8 @@ const JsonNode* TakeShared(Fields& fields, std::string_view name, size_t prompts
 
 void ReadSampling(Fields& fields, Sampling& sampling) {
   ReadSampler(fields, sampling);
-  sampling.max_tokens = fields.Get<int>("max_new_tokens").value_or(kDefaultNewTokens);
-  if (*sampling.max_tokens < 0) fields.Fail("max_new_tokens", "must be at least 0");
+  if (fields.Has("max_new_tokens")) sampling.max_tokens = fields.Get<int>("max_new_tokens");
+  if (sampling.max_tokens.value_or(0) < 0) fields.Fail("max_new_tokens", "must be at least 0");
   sampling.n = fields.Get<int>("n").value_or(1);
   sampling.seed = ReadSeed(fields, "sampling_seed");
   sampling.stop = ReadStrings(fields, "stop", fields.Take("stop"));
