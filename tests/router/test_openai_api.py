@@ -337,7 +337,7 @@ def test_template_that_raises_is_400_with_its_words(tiny, tmp_path):
 def test_each_dialect_can_turn_a_templates_thinking_off(tiny, tmp_path):
     template = tmp_path / "template.jinja"
     template.write_text(
-        "{% if enable_thinking is false %}{{ raise_exception('no thought') }}{% endif %}x"
+        "{% if messages and enable_thinking is false %}{{ raise_exception('off!') }}{% endif %}x"
     )
     chat = {"model": "tiny", "messages": CHAT, "max_tokens": 1}
     effort = {"reasoning_effort": "none"}
@@ -353,7 +353,7 @@ def test_each_dialect_can_turn_a_templates_thinking_off(tiny, tmp_path):
     with harness.cluster([*tiny(), "--chat-template", template]) as router:
         for path, body, off in cases:
             assert router.post(path, body).ok
-            assert "no thought" in router.post(path, body | off).text
+            assert "off!" in router.post(path, body | off).text
         given = {"chat_template_kwargs": {"enable_thinking": True}}
         assert router.post("/v1/chat/completions", chat | effort | given).ok
 
