@@ -27,7 +27,7 @@ LogFormat GetLogFormat();
 // Log(Severity::kInfo, "request finished", {{"request_id", id}, {"prompt_tokens", 12}});
 void Log(Severity severity, std::string_view message, std::initializer_list<LogField> fields = {});
 
-// An error, before the process is ended by force. Standard error may be what is stuck, so this
+// An error that the process may have to end on. Standard error may be what is stuck, so this
 // waits for a second at most.
 void LogLastWords(std::string_view message, std::initializer_list<LogField> fields);
 

@@ -91,6 +91,18 @@ absl::StatusOr<bool> ReadMediaField(const std::string& key, const Json& value, M
   return true;
 }
 
+bool HasConstraint(const v1::Sampling& sampling) {
+  return sampling.has_regex() || sampling.has_json_schema() || sampling.has_grammar() ||
+         !sampling.choices().empty();
+}
+
+void ClearConstraint(v1::Sampling& sampling) {
+  sampling.clear_regex();
+  sampling.clear_json_schema();
+  sampling.clear_grammar();
+  sampling.clear_choices();
+}
+
 // Moves the line's `id`, if it has one, to `result`, and the files that it names to `media`.
 absl::StatusOr<v1::GenerateRequest> ParseLine(std::string_view text, v1::GenerateRequest request,
                                               bool chat, Json& result, MediaFlags& media) {
@@ -112,12 +124,17 @@ absl::StatusOr<v1::GenerateRequest> ParseLine(std::string_view text, v1::Generat
     if (!status.ok()) return FieldError(key, status);
     own.MergeFrom(part);
   }
+  // Or the flags' system message would be answered alone.
+  if (!own.has_prompt() && own.messages().empty() && own.token_ids().empty()) {
+    return absl::InvalidArgumentError("give one of prompt, messages and token_ids");
+  }
   if (chat && own.has_prompt() && own.messages().empty()) {
     AddMessage("user", own.prompt(), own);
     own.clear_prompt();
   }
   // Merging would add to these lists, where the line's own should win.
   if (own.sampling().stop_size() > 0) request.mutable_sampling()->clear_stop();
+  if (HasConstraint(own.sampling())) ClearConstraint(*request.mutable_sampling());
   if (!own.messages().empty() && own.messages(0).role() == "system") request.clear_messages();
   request.MergeFrom(own);
   return request;

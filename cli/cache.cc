@@ -35,7 +35,7 @@ class Cache final : public Command {
         {"argument", &words_,
          "The file to save or load, or the prompt to explain. Without one, the prompt is read "
          "from standard input"},
-        {"--model", &model_, "For save and explain, if the router has several"},
+        {"--model", &model_, "The served name, if the router has several"},
         {"--request-id", &request_id_, "Explain the past request with this pando-request-id"},
         {"--chat", &chat_, "Explain the prompt as a user's message. --system implies it"},
         {"--system", &system_, "A system message before the prompt"},
@@ -84,7 +84,7 @@ class Cache final : public Command {
   }
 
   absl::Status Load(const Client& client) const {
-    ASSIGN_OR_RETURN(const LoadTotals loaded, LoadCacheFile(client, words_[0]));
+    ASSIGN_OR_RETURN(const LoadTotals loaded, LoadCacheFile(client, model_, words_[0]));
     std::string report =
         json_ ? absl::StrFormat(
                     R"({"prefixes":%d,"copied_tokens":%d,"computed_tokens":%d,"skipped_tokens":%d)",

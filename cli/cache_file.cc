@@ -81,12 +81,13 @@ absl::StatusOr<SaveTotals> SaveCacheFile(const Client& client, const std::string
   return totals;
 }
 
-absl::StatusOr<LoadTotals> LoadCacheFile(const Client& client, const std::string& path) {
+absl::StatusOr<LoadTotals> LoadCacheFile(const Client& client, const std::string& model, const std::string& path) {
   ASSIGN_OR_RETURN(RecordReader file, RecordReader::Open(path));
   RETURN_IF_ERROR(ForEachRecord(file, "checking", [](const v1::CacheRecord&) { return true; }));
 
   grpc::ClientContext call;
   client.Prepare(call);
+  if (!model.empty()) call.AddMetadata("pando-model-bin", model);
   v1::LoadResponse response;
   v1::Snapshots::Stub stub(client.channel());
   const auto stream = stub.Load(&call, &response);

@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <iterator>
 #include <memory>
+#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "absl/random/random.h"
 #include "base/clock.h"
+#include "base/exit_deadline.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/status_macros.h"
@@ -37,6 +39,8 @@ namespace {
 
 // For the last bytes of answers that have ended to reach their clients.
 constexpr absl::Duration kFlushLimit = absl::Seconds(2);
+// After the drain, until the process ends by force.
+constexpr absl::Duration kTeardown = absl::Seconds(15);
 
 // For each port: the requests that have yet to reach the relay, which has a budget of its own.
 int64_t MaxArrivingBytes(const RouterOptions& options) {
@@ -110,6 +114,7 @@ void Drain(absl::Duration limit, Fleet& fleet, Relay& relay, GrpcServer& grpc, H
 }  // namespace
 
 absl::Status RunRouter(const RouterOptions& options) {
+  std::optional<ExitDeadline> exit_deadline;  // It covers the destructors of all below.
   WarnIfExposed(options);
   CatchStopSignals();
   ReturnLargeBlocksWhenFreed();
@@ -151,6 +156,7 @@ absl::Status RunRouter(const RouterOptions& options) {
     history.Record(SteadyNow(), fleet.Status().totals);
     keys->Reload();
   } while (!WaitForStop(absl::Seconds(1)));
+  exit_deadline.emplace(options.drain_limit + kTeardown);
   Drain(options.drain_limit, fleet, relay, *grpc, *http);
   Log(Severity::kInfo, "router stopped");
   return absl::OkStatus();

@@ -35,7 +35,13 @@ class LocalRun(Run):
 
     async def _speculate(self, cell: Cell, settings: Settings) -> Variable:
         longer = speculation.past_stop(settings, self.backend.speculate)
-        reply = await self._generate(cell, longer, stream=False)
+        try:
+            reply = await self._generate(cell, longer, stream=False)
+        except CallError as error:
+            # It may be too long for the model, or be filtered for what follows the stop.
+            if error.code not in ("INVALID_ARGUMENT", "ABORTED"):
+                raise
+            return await self._generate(cell, settings, stream=False)
         if taken := speculation.Ahead(reply, settings).take(settings):
             variable, self._ahead[cell.node.id] = taken
         else:

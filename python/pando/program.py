@@ -57,7 +57,8 @@ class Function(Runnable, Generic[P, R]):
         self, run: Run, values: Sequence[Any], arguments: Mapping[str, Any]
     ) -> Any:
         if inspect.iscoroutinefunction(self._function):
-            return await self._function(State(run), *values, **arguments)
+            with run.as_parent():
+                return await self._function(State(run), *values, **arguments)
         return await super()._body_async(run, values, arguments)
 
     def _before_batch(self, backend: Backend) -> None:

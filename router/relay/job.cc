@@ -38,7 +38,7 @@ Job::Job(const Services& services, Request request, RunOrder order)
 
 absl::StatusOr<int> Job::Tokens(int prompt) {
   const absl::MutexLock lock(mutex_);
-  ASSIGN_OR_RETURN(const auto spellings, Spellings(prompt));
+  ASSIGN_OR_RETURN(const auto spellings, Spellings(prompt, last_scoring_));
   return spellings.front()->size();
 }
 
@@ -46,13 +46,8 @@ absl::StatusOr<Dispatch> Job::Place(int prompt, const Failover& failover,
                                     const std::optional<Route>& begun_on) {
   if (!failover.may_ask_more()) return absl::UnavailableError("every group has been asked");
   const absl::MutexLock lock(mutex_);
-  std::vector<std::shared_ptr<const HashedPrompt>> spellings;
   const std::optional<Route>& anchor = begun_on ? begun_on : last_scoring_;
-  if (anchor) {
-    spellings = {(*encoded_.at(anchor->prompt->fingerprint))[prompt].prompt};
-  } else {
-    ASSIGN_OR_RETURN(spellings, Spellings(prompt));
-  }
+  ASSIGN_OR_RETURN(const auto spellings, Spellings(prompt, anchor));
   const absl::Time start = SteadyNow();
   RouteRequest request{.prompts = spellings,
                        .excluded = failover.excluded(),
@@ -132,8 +127,10 @@ const absl::StatusOr<std::vector<EncodedPrompt>>& Job::EncodedFor(const ModelTex
   return entry->second;
 }
 
-// The prompt as each tokenizer of the ready groups cuts it, leaving out those that refuse it.
-absl::StatusOr<std::vector<std::shared_ptr<const HashedPrompt>>> Job::Spellings(int prompt) {
+// The prompt as the anchor's tokenizer cuts it. With no anchor, as each of the ready groups' does,
+// leaving out those that refuse it.
+absl::StatusOr<std::vector<std::shared_ptr<const HashedPrompt>>> Job::Spellings(int prompt, const std::optional<Route>& anchor) {
+  if (anchor) return std::vector{(*encoded_.at(anchor->prompt->fingerprint))[prompt].prompt};
   ASSIGN_OR_RETURN(const auto texts, services_.fleet.ReadyTexts(request_.model));
   std::vector<std::shared_ptr<const HashedPrompt>> spellings;
   absl::Status unfit;

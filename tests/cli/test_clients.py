@@ -251,3 +251,19 @@ def test_the_examples_stream_cancel_and_set_a_deadline(tiny, stubs, language):
         answer = reply(router, ("user", "Why is the sky blue?"), max_tokens=32)
     assert output.startswith(printed(answer) + "cached: ")
     assert re.search(r"cached: 0 of \d+ .*\nstream: done\ncancel: done\ndeadline: done\n$", output)
+
+
+def test_a_lines_constraint_replaces_that_of_the_flags(run):
+    lines = [{"prompt": "a", "choices": ["b"], "logit_bias": {"122": 100}}]
+    lines += [{"prompt": "a", "regex": "c"}, {"prompt": "a"}]
+    text = "\n".join(map(json.dumps, lines))
+    result = run("generate", "--input", "-", *GREEDY, "--choice", "z", input=text)
+    assert result.returncode == 0, result.stderr
+    assert [r["choices"][0]["text"] for r in results(result.stdout)] == ["b", "c", "z"]
+
+
+@pytest.mark.parametrize("line", ['{"id": 7}', '{"prompt": null}'])
+def test_a_system_message_does_not_stand_in_for_a_lines_prompt(run, line):
+    result = run("generate", "--input", "-", "--system", "s", *GREEDY, input=line)
+    assert result.returncode == 1
+    assert "prompt" in results(result.stdout)[0]["error"]["message"]

@@ -272,3 +272,19 @@ def test_a_run_is_not_done_before_its_error_is_set(monkeypatch):
     backend.release.set()
     assert result.error.code == "INVALID_ARGUMENT"
     assert done == [False, False]
+
+
+def test_a_cancelled_task_cancels_the_runs_that_it_started():
+    @pando.function
+    async def program(s):
+        await ask.run("hold", backend=s.backend, stream=True).get_async("answer")
+
+    backend = Scripted()
+
+    async def main():
+        task = asyncio.create_task(program.run_async(backend=backend))
+        await asyncio.to_thread(harness.wait_until, lambda: backend.calls)
+        task.cancel()
+
+    asyncio.run(main())
+    harness.wait_until(lambda: backend.cancelled, timeout=10)

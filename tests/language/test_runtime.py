@@ -256,3 +256,28 @@ def test_a_bad_setting_refuses_a_cluster_run_with_its_own_line(runtime):
     result = program.compile().run(backend=runtime)
     assert result.variables() == []
     assert re.findall(r"test_runtime.py:\d+", str(result.error)) == [line_of(program, '"bad"')]
+
+
+def test_proxy_variables_are_ignored(tiny_router, monkeypatch):
+    monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{harness.free_port()}")
+    for name in ("no_proxy", "no_grpc_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    assert code_of(hello, tiny_router.address) == "OK"
+
+
+@pytest.mark.parametrize("size", [10, 1_000_000])
+def test_a_refused_call_is_retried_whatever_its_size(size):
+    attempts = []
+
+    def refuse(request, context):
+        attempts.append(request)
+        context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "full")
+
+    methods = {"Generate": grpc.unary_unary_rpc_method_handler(refuse)}
+    handler = grpc.method_handlers_generic_handler("pando.v1.Inference", methods)
+    server = grpc.server(ThreadPoolExecutor(1), [handler])
+    address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    server.start()
+    code = code_of(pando.function(lambda s: s.extend("a" * size + pando.gen("x"))), address)
+    server.stop(None)
+    assert (code, len(attempts)) == ("RESOURCE_EXHAUSTED", 4)

@@ -62,3 +62,14 @@ def test_one_call_fills_three_variables():
 def test_a_gen_with_other_settings_makes_its_own_call(other):
     _, backend, _ = run(FOLLOWS, [LINE, LINE, LINE | other], speculate=64)
     assert backend.calls == ["Name:", "Name: Zoë Li\nJob: pilot\nCity:"]
+
+
+def test_a_gen_makes_its_own_call_if_the_longer_one_is_refused():
+    class Capped(Scripted):
+        async def generate(self, prompt, settings, on_text):
+            if settings["max_tokens"] > 8:
+                raise pando.CallError("max_tokens is too large", "INVALID_ARGUMENT")
+            return await super().generate(prompt, settings, on_text)
+
+    backend = Capped(model(FOLLOWS), speculate=4)
+    assert card.run(*[{**LINE, "max_tokens": 8}] * 3, backend=backend)["city"] == " Oslo"

@@ -211,3 +211,10 @@ def test_what_is_loaded_reaches_the_disk_tier(model, cold, saved, tmp_path):
         cache(router, "load", saved)
     with cluster([*model, "--disk-cache", tmp_path]) as router:
         assert ask(router, PROMPTS[2]) == (cold(PROMPTS[2]), 499)
+
+
+def test_a_load_keeps_to_the_model_that_it_names(model, saved):
+    with cluster(model, [*model, "--served-name", "twin"]) as router:
+        cache(router, "load", saved, "--model", "tiny")
+        assert held(router) == [SAVED_TOKENS, 0]
+        assert "absent" in cache(router, "load", saved, "--model", "absent", status=1)

@@ -90,16 +90,21 @@ def test_ctrl_z_pauses_all_ranks_and_ctrl_c_still_drains(tiny):
         assert worker.process.wait(30) == 0
 
 
-def test_log_that_nobody_reads_holds_up_no_shutdown(tiny):
+@pytest.mark.parametrize("event", ["SIGTERM", "a rank dies"])
+def test_log_that_nobody_reads_holds_up_no_shutdown(tiny, event):
     reader, writer = os.pipe()
-    flags = [*tiny(), "--drain-seconds", 0, "--hang-seconds", 0.5]
+    flags = [*tiny(), "--tp", 2, "--drain-seconds", 0, *QUICK]
     with open(reader), open(writer), Server("worker", *flags, stderr=writer) as worker:
         # Opened anew, so that the worker's end still blocks.
         filler = os.open(f"/proc/self/fd/{writer}", os.O_WRONLY | os.O_NONBLOCK)
         with open(filler, "wb", buffering=0) as pipe:
             while pipe.write(b"x"):
                 pass
-        assert worker.stop() == 1
+        if event == "SIGTERM":
+            worker.process.terminate()
+        else:
+            ranks_of(worker)[1].kill()
+        assert worker.process.wait(30) == 1
 
 
 def test_stuck_step_turns_it_unhealthy_and_then_ends_it(tiny):

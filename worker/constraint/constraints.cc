@@ -77,7 +77,7 @@ void Constraints::Compile(const ConstraintSpec& spec, std::string_view cache_nam
     known = Find(key);
     Trim();
     if (known == nullptr && jobs_.size() < kMaxWaiting) {
-      jobs_.push_back({std::move(key), spec, std::move(done)});
+      jobs_.push_back({std::move(key), spec, std::move(done), std::string(cache_namespace)});
       return;
     }
   }
@@ -91,14 +91,19 @@ int64_t Constraints::memory_bytes() const {
 }
 
 void Constraints::Run() {
+  Job job;
   while (true) {
-    Job job;
+    const std::string last_namespace = std::exchange(job, {}).cache_namespace;
     {
       const auto wanted = [this] { return stopping_ || !jobs_.empty(); };
       const absl::MutexLock lock(mutex_, absl::Condition(&wanted));
       if (stopping_) return;
-      job = std::move(jobs_.front());
-      jobs_.pop_front();
+      // No namespace has two turns in a row while another waits.
+      auto next = std::ranges::find_if(
+          jobs_, [&](const Job& other) { return other.cache_namespace != last_namespace; });
+      if (next == jobs_.end()) next = jobs_.begin();
+      job = std::move(*next);
+      jobs_.erase(next);
     }
     if (absl::StatusOr<GrammarPtr> grammar = FindOrBuild(job); grammar.ok()) {
       job.done(GuideFor(std::move(*grammar), job.spec));

@@ -53,6 +53,7 @@ class Constraints {
     std::string key;
     ConstraintSpec spec;
     Done done;
+    std::string cache_namespace;
   };
   struct Entry {
     std::string key;

@@ -72,6 +72,7 @@ void PlanBuilder::Clear() {
   plan_.sample.samples.clear();
   plan_.sample.history.clear();
   plan_.sample.biases.clear();
+  bias_begins_.clear();
   plan_.sample.masks_follow = false;
   masks_ = 0;
   work_ = {};
@@ -207,9 +208,12 @@ void PlanBuilder::AddDraw(Sequence& sequence, int row) {
   }
   sample.history_end = End(plan.history);
 
-  sample.bias_begin = End(plan.biases);
-  plan.biases.insert(plan.biases.end(), request.spec.biases.begin(), request.spec.biases.end());
-  sample.bias_end = End(plan.biases);
+  if (const std::vector<TokenBias>& biases = request.spec.biases; !biases.empty()) {
+    const auto [begin, is_new] = bias_begins_.try_emplace(request.id, End(plan.biases));
+    if (is_new) plan.biases.insert(plan.biases.end(), biases.begin(), biases.end());
+    sample.bias_begin = begin->second;
+    sample.bias_end = sample.bias_begin + End(biases);
+  }
 
   sequence.last_sample = index;
   sequence.decoding = true;

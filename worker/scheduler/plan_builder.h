@@ -2,6 +2,7 @@
 #define PANDO_WORKER_SCHEDULER_PLAN_BUILDER_H_
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <utility>
 #include <vector>
@@ -66,6 +67,7 @@ class PlanBuilder {
   int mask_words_;
   bool slot_tables_;
   int masks_ = 0;
+  std::map<RequestId, int32_t> bias_begins_;  // A request's choices share one copy.
   StepPlan plan_;
   StepWork work_;
   std::vector<Outcome> outcomes_;

@@ -54,8 +54,8 @@ Scheduler::Scheduler(const SchedulerOptions& options)
 absl::StatusOr<RequestId> Scheduler::Submit(RequestSpec spec, RequestListener& listener) {
   if (options_.plans_are_run) RETURN_IF_ERROR(CheckPictures(spec));
   const absl::StatusOr<int> in_pool = MaxLength(spec, options_.limits);
-  // Another group took it, so one with a larger pool than this may again.
-  if (!in_pool.ok() && spec.interrupted) {
+  // Another group began its answer, so one with a larger pool than this may go on with it.
+  if (!in_pool.ok() && !spec.earlier_outputs.empty()) {
     return absl::ResourceExhaustedError(in_pool.status().message());
   }
   RETURN_IF_ERROR(in_pool.status());

@@ -148,12 +148,17 @@ void Scheduler::Admit() {
 
   const size_t continuing = prefilling_.size();
   const int max_awaited = std::clamp(max_running / 4, 1, kMaxAwaitedPictures);
+  // Requests of many choices together leave a quarter of the seats to others.
+  const auto is_wide = [&](const Sequence* one) {
+    return one->request->spec.choices >= std::max(2, max_running / 4);
+  };
+  auto wide_seats = max_running - max_running / 4 - std::ranges::count_if(running_, is_wide);
+  const Request* outgrown = nullptr;
   int passed_over = 0;
   for (auto next = waiting_.begin(); next != waiting_.end() && has_room();) {
     Sequence& sequence = **next++;
     Request& request = *sequence.request;
-    // One request's choices leave a quarter of the seats to others.
-    if (request.running_choices >= max_running - max_running / 4) continue;
+    if (&request == outgrown || (wide_seats <= 0 && is_wide(&sequence))) continue;
     const CachedPrefix cached = memory_.Peek(sequence);
     if (AreComing(sequence, cached.device.tokens, 1, std::span(prefilling_).first(continuing)) ||
         AreComing(sequence, cached.device.tokens, kTokensWorthWaitingFor, prefilling_) ||
@@ -171,9 +176,15 @@ void Scheduler::Admit() {
       next = waiting_.begin();
       continue;
     }
+    // But others pass a choice whose siblings run, or it would hold them up until all have ended.
+    if (attached == KvMemory::Attached::kNoRoom && request.running_choices > 0) {
+      outgrown = &request;
+      continue;
+    }
     if (attached != KvMemory::Attached::kYes) return;
 
     Move(sequence, State::kRunning);
+    if (is_wide(&sequence)) --wide_seats;
     if (!std::exchange(request.started, true)) Start(sequence, cached);
     prefilling_.push_back(&sequence);
     Prefill(sequence);

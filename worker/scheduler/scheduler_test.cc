@@ -306,12 +306,53 @@ TEST_P(SchedulerTest, PausedRequestGivesUpItsSlotsAndGoesOnLater) {
   EXPECT_EQ(slow.end, absl::OkStatus());
 }
 
+TEST_P(SchedulerTest, ChoicesThatOutgrowThePoolHoldUpNoOtherRequest) {
+  Rig rig(Options(200));
+  RequestSpec many = Ask("many", 190);
+  many.choices = 6;
+  many.sampling.temperature = 1;
+  rig.Submit(many);
+  while (rig.scheduler.Stats().preemptions == 0) ASSERT_TRUE(rig.Step());
+  const Client& small = rig.Submit(Ask("small", 1));
+  for (int step = 0; step < 150; ++step) rig.Step();
+  EXPECT_EQ(small.end, absl::OkStatus());
+  rig.Run();
+}
+
+TEST_P(SchedulerTest, SeveralPromptsOfManyChoicesLeaveRoomForASmallRequest) {
+  Rig rig(Options());
+  for (const char* prompt : {"many", "lots"}) {
+    RequestSpec spec = Ask(prompt, 100);
+    spec.choices = 20;
+    rig.Submit(spec);
+  }
+  for (int step = 0; step < 5; ++step) rig.Step();
+  const Client& small = rig.Submit(Ask("small", 1));
+  for (int step = 0; step < 3; ++step) rig.Step();
+  EXPECT_EQ(small.end, absl::OkStatus());
+  rig.Run();
+}
+
+TEST_P(SchedulerTest, ChoicesShareOneCopyOfTheirBiases) {
+  Rig rig(Options());
+  RequestSpec spec = Ask("biased", 10);
+  spec.choices = 6;
+  for (int token = 0; token < 100; ++token) spec.biases.push_back({.token = token, .bias = -1});
+  size_t most = 0;
+  rig.step_time = [&](const StepPlan& plan) {
+    most = std::max(most, plan.sample.biases.size());
+    return absl::ZeroDuration();
+  };
+  rig.Submit(spec);
+  rig.Run();
+  EXPECT_EQ(most, 100);
+}
+
 TEST_P(SchedulerTest, AnswerFromALargerPoolIsLeftForAnotherGroup) {
   Rig rig(Options(100));
   for (const std::optional<int> max_tokens : {std::optional(80), std::optional<int>()}) {
     RequestSpec spec = Ask(Text(60), max_tokens);
     spec.earlier_outputs = {{FakeExecutor::ExpectedOutput(spec, 0, 41)}};
-    spec.interrupted = true;
     Client client;
     const absl::Status refusal = rig.scheduler.Submit(spec, client).status();
     EXPECT_TRUE(absl::IsResourceExhausted(refusal) && !IsQueueFull(refusal)) << refusal;

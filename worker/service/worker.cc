@@ -21,7 +21,7 @@
 #include "net/grpc_server.h"
 #include "net/http_server.h"
 #include "worker/service/engine.h"
-#include "worker/service/exit_deadline.h"
+#include "base/exit_deadline.h"
 #include "worker/service/probe_routes.h"
 #include "worker/service/transfer_rpcs.h"
 #include "worker/service/worker_metrics.h"
@@ -151,12 +151,12 @@ Probes ProbesOf(const std::atomic<const Serving*>& serving) {
 
 // Keeps gRPC's health service in step with the engine until a stop is requested.
 void ReportHealth(const Engine& engine, GrpcServer& server) {
-  const std::vector<std::string> services = {"pando.v1.Worker"};
+  const std::vector<std::string> services = {"pando.v1.Worker", "pando.v1.Transfer"};
   absl::Status reported = absl::UnavailableError("loading");
   const auto report = [&] {
     const absl::Status health = engine.Health();
     if (health.ok() == reported.ok()) return;
-    if (!health.ok()) Log(Severity::kError, "worker unhealthy", {{"reason", health.message()}});
+    if (!health.ok()) LogLastWords("worker unhealthy", {{"reason", health.message()}});
     server.SetServing(health.ok(), services);
     reported = health;
   };

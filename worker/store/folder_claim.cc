@@ -83,12 +83,14 @@ absl::StatusOr<FolderClaim> ClaimFolder(const std::string& root, uint64_t origin
   for (int number = 0;; ++number) {
     std::string path =
         absl::StrFormat("%s/%s%d-%016x-%d", root, kFolderPrefix, kSegmentVersion, origin, number);
-    if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) {
+    const bool made = mkdir(path.c_str(), 0700) == 0;
+    if (!made && errno != EEXIST) {
       const int cause = errno;
       return absl::ErrnoToStatus(cause, "cannot make " + path);
     }
     absl::StatusOr<FileDescriptor> lock = LockFolder(path, O_CREAT);
     if (absl::IsAlreadyExists(lock.status())) continue;
+    if (!made && absl::IsPermissionDenied(lock.status())) continue;  // Another user's.
     RETURN_IF_ERROR(lock.status());
     TidyRoot(root);
     return FolderClaim{std::move(path), *std::move(lock)};

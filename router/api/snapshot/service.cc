@@ -23,7 +23,12 @@ class SnapshotService final : public v1::Snapshots::Service {
 
   grpc::Status Load(grpc::ServerContext* context, grpc::ServerReader<v1::CacheRecord>* in,
                     v1::LoadResponse* totals) override {
-    const auto groups = Reach(*context, std::nullopt);
+    std::optional<std::string> model;
+    const auto& metadata = context->client_metadata();
+    if (const auto named = metadata.find("pando-model-bin"); named != metadata.end()) {
+      model.emplace(named->second.data(), named->second.size());
+    }
+    const auto groups = Reach(*context, model);
     return ToGrpcStatus(groups.ok() ? LoadCaches(*context, *groups, *in, *totals)
                                     : groups.status());
   }

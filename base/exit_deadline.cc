@@ -1,4 +1,4 @@
-#include "worker/service/exit_deadline.h"
+#include "base/exit_deadline.h"
 
 #include <cstdlib>
 
@@ -12,7 +12,7 @@ ExitDeadline::ExitDeadline(absl::Duration limit)
         for (AwakeTimer timer; timer.Elapsed() <= limit;) {
           if (met_.WaitForNotificationWithTimeout(AwakeTimer::kPeriod)) return;
         }
-        LogLastWords("worker ends without finishing its shutdown",
+        LogLastWords("the process ends without finishing its shutdown",
                      {{"after", absl::FormatDuration(limit)}});
         std::_Exit(EXIT_FAILURE);
       }) {}

@@ -1,5 +1,5 @@
-#ifndef PANDO_WORKER_SERVICE_EXIT_DEADLINE_H_
-#define PANDO_WORKER_SERVICE_EXIT_DEADLINE_H_
+#ifndef PANDO_BASE_EXIT_DEADLINE_H_
+#define PANDO_BASE_EXIT_DEADLINE_H_
 
 #include <thread>
 
@@ -21,4 +21,4 @@ class ExitDeadline {
 
 }  // namespace pando
 
-#endif  // PANDO_WORKER_SERVICE_EXIT_DEADLINE_H_
+#endif  // PANDO_BASE_EXIT_DEADLINE_H_
