@@ -81,7 +81,8 @@ absl::StatusOr<SaveTotals> SaveCacheFile(const Client& client, const std::string
   return totals;
 }
 
-absl::StatusOr<LoadTotals> LoadCacheFile(const Client& client, const std::string& model, const std::string& path) {
+absl::StatusOr<LoadTotals> LoadCacheFile(const Client& client, const std::string& model,
+                                         const std::string& path) {
   ASSIGN_OR_RETURN(RecordReader file, RecordReader::Open(path));
   RETURN_IF_ERROR(ForEachRecord(file, "checking", [](const v1::CacheRecord&) { return true; }));
 

@@ -33,7 +33,8 @@ absl::StatusOr<SaveTotals> SaveCacheFile(const Client& client, const std::string
                                          const std::string& path);
 
 // Checks the whole file before it sends any of it.
-absl::StatusOr<LoadTotals> LoadCacheFile(const Client& client, const std::string& model, const std::string& path);
+absl::StatusOr<LoadTotals> LoadCacheFile(const Client& client, const std::string& model,
+                                         const std::string& path);
 
 }  // namespace pando
 

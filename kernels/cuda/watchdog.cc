@@ -15,8 +15,7 @@ constexpr absl::Duration kPeriod = absl::Milliseconds(50);
 constexpr absl::Duration kLongestGrace = absl::Seconds(10);
 
 void EndProcess(const absl::Status& cause) {
-  LogLastWords("exiting, since a call to the GPU does not return",
-      {{"cause", cause.message()}});
+  LogLastWords("exiting, since a call to the GPU does not return", {{"cause", cause.message()}});
   std::_Exit(1);
 }
 

@@ -129,7 +129,8 @@ const absl::StatusOr<std::vector<EncodedPrompt>>& Job::EncodedFor(const ModelTex
 
 // The prompt as the anchor's tokenizer cuts it. With no anchor, as each of the ready groups' does,
 // leaving out those that refuse it.
-absl::StatusOr<std::vector<std::shared_ptr<const HashedPrompt>>> Job::Spellings(int prompt, const std::optional<Route>& anchor) {
+absl::StatusOr<std::vector<std::shared_ptr<const HashedPrompt>>> Job::Spellings(
+    int prompt, const std::optional<Route>& anchor) {
   if (anchor) return std::vector{(*encoded_.at(anchor->prompt->fingerprint))[prompt].prompt};
   ASSIGN_OR_RETURN(const auto texts, services_.fleet.ReadyTexts(request_.model));
   std::vector<std::shared_ptr<const HashedPrompt>> spellings;

@@ -77,7 +77,8 @@ class Job {
 
  private:
   const absl::StatusOr<std::vector<EncodedPrompt>>& EncodedFor(const ModelText& text);
-  absl::StatusOr<std::vector<std::shared_ptr<const HashedPrompt>>> Spellings(int prompt, const std::optional<Route>& anchor);
+  absl::StatusOr<std::vector<std::shared_ptr<const HashedPrompt>>> Spellings(
+      int prompt, const std::optional<Route>& anchor);
   void WriteOrder(int prompt, Dispatch& dispatch);
 
   const Services services_;

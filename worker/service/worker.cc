@@ -12,6 +12,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "base/exit_deadline.h"
 #include "base/format.h"
 #include "base/host_limits.h"
 #include "base/log.h"
@@ -21,7 +22,6 @@
 #include "net/grpc_server.h"
 #include "net/http_server.h"
 #include "worker/service/engine.h"
-#include "base/exit_deadline.h"
 #include "worker/service/probe_routes.h"
 #include "worker/service/transfer_rpcs.h"
 #include "worker/service/worker_metrics.h"
