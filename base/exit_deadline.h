@@ -1,23 +1,13 @@
 #ifndef PANDO_BASE_EXIT_DEADLINE_H_
 #define PANDO_BASE_EXIT_DEADLINE_H_
 
-#include <thread>
-
-#include "absl/synchronization/notification.h"
 #include "absl/time/time.h"
 
 namespace pando {
 
-// Ends the process, with status 1 and a line in the log, unless it is destroyed within `limit`.
-class ExitDeadline {
- public:
-  explicit ExitDeadline(absl::Duration limit);
-  ~ExitDeadline();
-
- private:
-  absl::Notification met_;
-  std::thread thread_;
-};
+// Ends the process, with status 1 and a line in the log, unless it has ended within `limit`.
+// There is no way to call it off, since the last message and exit itself can block too.
+void SetExitDeadline(absl::Duration limit);
 
 }  // namespace pando
 

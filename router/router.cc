@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <iterator>
 #include <memory>
-#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -114,7 +113,6 @@ void Drain(absl::Duration limit, Fleet& fleet, Relay& relay, GrpcServer& grpc, H
 }  // namespace
 
 absl::Status RunRouter(const RouterOptions& options) {
-  std::optional<ExitDeadline> exit_deadline;  // It covers the destructors of all below.
   WarnIfExposed(options);
   CatchStopSignals();
   ReturnLargeBlocksWhenFreed();
@@ -156,7 +154,7 @@ absl::Status RunRouter(const RouterOptions& options) {
     history.Record(SteadyNow(), fleet.Status().totals);
     keys->Reload();
   } while (!WaitForStop(absl::Seconds(1)));
-  exit_deadline.emplace(options.drain_limit + kTeardown);
+  SetExitDeadline(options.drain_limit + kTeardown);
   Drain(options.drain_limit, fleet, relay, *grpc, *http);
   Log(Severity::kInfo, "router stopped");
   return absl::OkStatus();

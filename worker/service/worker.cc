@@ -7,7 +7,6 @@
 #include <cstdlib>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -189,7 +188,6 @@ absl::Status RunWorker(const WorkerOptions& options) {
   mallopt(M_ARENA_MAX, 4);
   const absl::Time start = SteadyNow();
   const absl::Duration hang_limit = absl::Seconds(options.hang_seconds);
-  std::optional<ExitDeadline> exit_deadline;  // It covers the destructors of all below.
   const std::unique_ptr<WorkerRpcs> rpcs = WorkerRpcs::Create();  // Serving's threads call it.
   std::unique_ptr<Serving> serving;                               // It outlives the servers.
   const std::unique_ptr<TransferRpcs> transfers = TransferRpcs::Create();
@@ -230,7 +228,7 @@ absl::Status RunWorker(const WorkerOptions& options) {
   // A group that is stalled or has failed has nothing to wait for.
   const bool healthy = serving->engine.Health().ok();
   const absl::Duration grace = absl::Seconds(healthy ? options.drain_seconds : 0);
-  exit_deadline.emplace(grace + hang_limit + kTeardown);
+  SetExitDeadline(grace + hang_limit + kTeardown);
   if (healthy) Log(Severity::kInfo, "worker draining");
   const int cut = Drain(*serving, *transfers, grace);
   if (healthy && cut > 0) Log(Severity::kWarning, "requests cut short", {{"requests", cut}});
