@@ -1,3 +1,7 @@
+// Only this file is also built for VNNI. Its sums are exact, so that changes no bit.
+#undef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS PANDO_UNUSED_TARGETS
+
 #include "kernels/cpu/int8_matrix.h"
 
 #include <algorithm>
@@ -21,8 +25,6 @@ constexpr float kLargestWeight = 127;
 // An input plus a weight must fit in 16 bits. A block's dot product then fits in 32.
 constexpr float kLargestInput = 32767 - kLargestWeight;
 constexpr int kMostRows = 144;
-// Below this many rows, widening the weights costs more than it saves.
-constexpr int kFewestWideRows = 6;
 constexpr int kByteOfInput[4] = {0, 2, 1, 3};
 
 int PanelCols() { return kPairCols; }
@@ -124,17 +126,23 @@ void MultiplyPanels(void* scratch, int first, int count, int rows, const Int8Mat
         Widen(to, wide);
         // The tiles take turns to ask for a plane of the next block.
         const int64_t bytes = int64_t{block.steps() + 1} * kStepBytes;
-        for (int tile = 0; row + 3 <= count; row += 3, ++tile) {
+        for (int tile = 0; row + kWideRows <= count; row += kWideRows, ++tile) {
           const int8_t* next = to.scales + tile % kVectors * matrix.plane_bytes + bytes;
-          DotWide<3>(inputs, wide, to, row, {next, bytes, block.steps()});
+          DotWide<kWideRows>(inputs, wide, to, row, {next, bytes, block.steps()});
         }
         if (row + 2 == count) {
           DotWide<2>(inputs, wide, to, row, {});
           continue;
         }
       }
-      for (; row + 2 <= count; row += 2) DotNarrow<2>(inputs, to, row);
-      if (row < count) DotNarrow<1>(inputs, to, row);
+      for (; row + kNarrowRows <= count; row += kNarrowRows) {
+        DotNarrow<kNarrowRows>(inputs, to, row);
+      }
+      if constexpr (kNarrowRows == 4) {
+        if (row + 3 == count) DotNarrow<3>(inputs, to, row);
+        if (row + 2 == count) DotNarrow<2>(inputs, to, row);
+      }
+      if (row + 1 == count) DotNarrow<1>(inputs, to, row);
     }
   }
 }

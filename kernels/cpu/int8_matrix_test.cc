@@ -18,13 +18,19 @@ constexpr int kOutputs = 101;
 constexpr int kLeaf = 400;
 constexpr int kInputs = 2 * kLeaf + 37;
 
+// A lower bit is a later target.
+void UseTargetsUpTo(int64_t latest) {
+  hwy::SetSupportedTargetsForTest(0);
+  hwy::SetSupportedTargetsForTest(hwy::SupportedTargets() & ~(latest - 1));
+}
+
 class Int8Test : public testing::TestWithParam<int64_t> {
  protected:
   void SetUp() override {
     if ((hwy::SupportedTargets() & GetParam()) == 0) {
       GTEST_SKIP() << "this processor has no " << hwy::TargetName(GetParam());
     }
-    hwy::SetSupportedTargetsForTest(GetParam());
+    UseTargetsUpTo(GetParam());
   }
   void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
 
@@ -96,11 +102,19 @@ TEST_P(Int8Test, RowHasTheSameBitsInAnyBatch) {
   }
   EXPECT_NEAR(alone[0], kInputs, 0.001);
   EXPECT_NEAR(alone[1], -kInputs, 0.001);
-  for (const int64_t rows : {2, 5, 6, 7, 8, 143, kRows}) {
+  for (const int64_t rows : {2, 3, 5, 6, 7, 8, 16, 17, 18, 143, kRows}) {
     EXPECT_EQ(Times(in.data(), static_cast<int>(rows), matrix),
               std::vector(alone.begin(), alone.begin() + rows * kOutputs))
         << rows;
   }
+}
+
+TEST_P(Int8Test, HasTheSameBitsAsThePlainestTarget) {
+  const std::vector<float> weights = Random(kOutputs);
+  const std::vector<float> in = Random(19);
+  const std::vector<float> out = Times(in.data(), 19, Pack(weights));
+  UseTargetsUpTo(HWY_SSE2);
+  EXPECT_EQ(out, Times(in.data(), 19, Pack(weights)));
 }
 
 TEST_P(Int8Test, RanksLeavesAddUpToTheSameBits) {
@@ -122,7 +136,7 @@ TEST_P(Int8Test, InputThatIsNotFiniteSpoilsItsRowAlone) {
   for (int i = 0; i < 6 * kOutputs; ++i) ASSERT_EQ(std::isfinite(out[i]), i >= 2 * kOutputs) << i;
 }
 
-INSTANTIATE_TEST_SUITE_P(Cpu, Int8Test, testing::Values(HWY_SSE2, HWY_AVX2, HWY_AVX3),
+INSTANTIATE_TEST_SUITE_P(Cpu, Int8Test, testing::Values(HWY_SSE2, HWY_AVX2, HWY_AVX3, HWY_AVX3_DL),
                          [](const auto& target) { return hwy::TargetName(target.param); });
 
 }  // namespace

@@ -26,6 +26,13 @@ using IntVec = hn::Vec<Ints>;
 inline constexpr int kVectors = kPairCols / kLanes;
 inline constexpr int kStepBytes = 4 * kLanes;
 
+// With VNNI one instruction multiplies and adds, and there are 32 registers.
+inline constexpr bool kHasVnni = HWY_TARGET == HWY_AVX3_DL;
+inline constexpr int kNarrowRows = kHasVnni ? 4 : 2;
+inline constexpr int kWideRows = kHasVnni ? 4 : 3;
+// Below this many rows, widening the weights costs more than it saves.
+inline constexpr int kFewestWideRows = kHasVnni ? 16 : 6;
+
 // A row's block of inputs is a header, and then its steps.
 union InputStep {
   struct {
@@ -56,7 +63,13 @@ struct BlockTarget {
 HWY_INLINE ShortVec Repeated(int32_t pair) { return hn::BitCast(Shorts(), hn::Set(Ints(), pair)); }
 
 HWY_INLINE IntVec AddProducts(ShortVec a, ShortVec b, IntVec sum) {
+#if HWY_TARGET == HWY_AVX3_DL
+  // Given the intrinsic, GCC copies the sums about and spills them.
+  asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  return sum;
+#else
   return hn::Add(sum, hn::WidenMulPairwiseAdd(Ints(), a, b));
+#endif
 }
 
 HWY_INLINE void LoadStep(const int8_t* from, ShortVec& first, ShortVec& second) {
@@ -105,7 +118,7 @@ HWY_NOINLINE void DotNarrow(const InputStep* inputs, const BlockTarget& to, int 
   const int64_t stride = to.block.steps() + 1;
   inputs += row * stride;
   IntVec sums[kRows][kVectors];
-  HWY_UNROLL(12)
+  HWY_UNROLL(16)
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(Ints());
   for (const InputStep* in = inputs + 1; in != inputs + stride; ++in, weights += kStepBytes) {
     HWY_UNROLL(4)
@@ -114,14 +127,14 @@ HWY_NOINLINE void DotNarrow(const InputStep* inputs, const BlockTarget& to, int 
       ShortVec second;
       LoadStep(weights + c * plane_bytes, first, second);
       hwy::Prefetch(weights + c * plane_bytes + PrefetchBytes(kVectors));
-      HWY_UNROLL(2)
+      HWY_UNROLL(4)
       for (int r = 0; r < kRows; ++r) {
         sums[r][c] = AddProducts(Repeated(in[r * stride].pairs[0]), first, sums[r][c]);
         sums[r][c] = AddProducts(Repeated(in[r * stride].pairs[1]), second, sums[r][c]);
       }
     }
   }
-  HWY_UNROLL(2)
+  HWY_UNROLL(4)
   for (int r = 0; r < kRows; ++r) FinishRow(sums[r], inputs[r * stride].header.scale, to, row + r);
 }
 
@@ -161,12 +174,12 @@ HWY_NOINLINE void DotWide(const InputStep* inputs, const WideBlock& wide, const 
   inputs += row * stride;
   IntVec sums[kRows][kVectors];
   const int16_t* weights[kRows];
-  HWY_UNROLL(3)
+  HWY_UNROLL(4)
   for (int r = 0; r < kRows; ++r) {
-    // The rows must not share their loads: the registers are all taken, and an addition that reads
-    // memory costs nothing more.
+    // With 16 registers the rows must not share their loads: all are taken, and an addition that
+    // reads memory costs nothing more.
     weights[r] = wide.pairs;
-    hwy::PreventElision(weights[r]);
+    if constexpr (!kHasVnni) hwy::PreventElision(weights[r]);
     const IntVec own = hn::Set(d, -inputs[r * stride].header.own_products);
     HWY_UNROLL(4)
     for (int c = 0; c < kVectors; ++c) {
@@ -175,7 +188,7 @@ HWY_NOINLINE void DotWide(const InputStep* inputs, const WideBlock& wide, const 
   }
   for (const InputStep* in = inputs + 1; in != inputs + stride; ++in) {
     ahead.Step();
-    HWY_UNROLL(3)
+    HWY_UNROLL(4)
     for (int r = 0; r < kRows; ++r) {
       const ShortVec first = Repeated(in[r * stride].pairs[0]);
       const ShortVec second = Repeated(in[r * stride].pairs[1]);
@@ -186,7 +199,7 @@ HWY_NOINLINE void DotWide(const InputStep* inputs, const WideBlock& wide, const 
       }
     }
   }
-  HWY_UNROLL(3)
+  HWY_UNROLL(4)
   for (int r = 0; r < kRows; ++r) FinishRow(sums[r], inputs[r * stride].header.scale, to, row + r);
 }
 
