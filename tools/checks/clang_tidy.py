@@ -1,11 +1,12 @@
-"""clang-tidy on every C++ source, with the results kept by content."""
+"""clang-tidy on every C++ source, in the units that Bazel compiles. Passes are kept by content."""
 
 import functools
 import hashlib
 import re
 import subprocess
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
+from itertools import groupby
 from pathlib import Path
 
 from tools.checks.checkout import CACHE, ROOT, files
@@ -14,6 +15,8 @@ from tools.checks.compile_commands import compile_commands
 _INCLUDE = re.compile(r'^#include ([<"](.+)[>"])', re.MULTILINE)
 # Most of a file's time would go to parsing these libraries, so they are precompiled together.
 _PRECOMPILED = re.compile(r'<\w+>|"(absl|gmock|grpcpp|gtest|nlohmann|prometheus)/.*|.*\.pb\.h"')
+_LARGE = ("grpc", "gtest", "nlohmann", ".pb.h")
+_FEWEST_TO_PRECOMPILE = 3
 _PASSED = CACHE / "clang-tidy"
 
 
@@ -38,7 +41,7 @@ def _marker(source: str) -> Path:
     """A file that exists if this content has passed."""
     digest = hashlib.sha256()
     for name in [*_inputs(source), ".clang-tidy", "environment.yml", "tools/environments/lint.yml"]:
-        digest.update(name.encode() + b"\0" + (ROOT / name).read_bytes())
+        digest.update(Path(name).name.encode() + b"\0" + (ROOT / name).read_bytes())
     return _PASSED / digest.hexdigest()
 
 
@@ -49,23 +52,28 @@ def _options(command: list[str]) -> list[str]:
     return [*kept, "--no-default-config", "-w", "-xc++"]
 
 
-def _precompile(commands: dict[str, list[str]], header: Path) -> Path:
-    spellings = {
-        spelling
-        for source in commands
-        for name in _inputs(source)
-        for spelling, _ in _includes(name)
-        if _PRECOMPILED.fullmatch(spelling)
-    }
+def _libraries(source: str) -> set[str]:
+    spellings = (spelling for name in _inputs(source) for spelling, _ in _includes(name))
+    return set(filter(_PRECOMPILED.fullmatch, spellings))
+
+
+def _kind(source: str) -> tuple[str, ...]:
+    """Which of the large libraries it uses. Some checks walk all of a precompiled header."""
+    used = " ".join(_libraries(source))
+    return tuple(library for library in _LARGE if library in used)
+
+
+def _precompile(sources: list[str], options: list[str], header: Path) -> Path:
+    spellings = {spelling for source in sources for spelling in _libraries(source)}
     header.write_text("".join(f"#include {spelling}\n" for spelling in sorted(spellings)))
     output = header.with_suffix(".pch")
-    options = [*_options(commands["cli/main.cc"]), "-xc++-header", "-fpch-instantiate-templates"]
+    options = [*options, "-xc++-header", "-fpch-instantiate-templates"]
     subprocess.run(["clang", *options, header, "-o", output], cwd=ROOT, check=True)
     return output
 
 
 def _passes(source: str, options: list[str]) -> bool:
-    command = ["clang-tidy", "--quiet", source, "--", *options]
+    command = ["clang-tidy", "--quiet", "--config-file=.clang-tidy", source, "--", *options]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     if result.returncode == 0:
         _marker(source).touch()
@@ -74,18 +82,23 @@ def _passes(source: str, options: list[str]) -> bool:
     return result.returncode == 0
 
 
+def _all_pass(sources: list[str], commands: dict[str, list[str]], pool: Executor) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        shared = []
+        if len(sources) >= _FEWEST_TO_PRECOMPILE:
+            options = _options(commands["cli/main.cc"])
+            shared = ["-include-pch", str(_precompile(sources, options, Path(folder, "all.h")))]
+        return all(list(pool.map(lambda s: _passes(s, _options(commands[s]) + shared), sources)))
+
+
 def run_clang_tidy(jobs: int) -> bool:
-    commands = compile_commands()
-    for source in sorted(set(files("*.cc", "*.cu")) - set(commands)):
+    commands = compile_commands(units=True)
+    covered = {name for source in commands for name in _inputs(source)}
+    for source in sorted(set(files("*.cc", "*.cu")) - covered):
         print(f"clang-tidy: skipped {source}, which only nvcc can compile here")
     _PASSED.mkdir(parents=True, exist_ok=True)
-    due = [s for s in commands if not _marker(s).exists()]
-    print(f"clang-tidy: {len(due)} of {len(commands)} files are new or changed", flush=True)
-    if not due:
-        return True
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ThreadPoolExecutor(jobs) as pool,
-    ):
-        precompiled = ["-include-pch", str(_precompile(commands, Path(folder, "libraries.h")))]
-        return all(list(pool.map(lambda s: _passes(s, _options(commands[s]) + precompiled), due)))
+    due = sorted((s for s in commands if not _marker(s).exists()), key=_kind)
+    print(f"clang-tidy: {len(due)} of {len(commands)} units are new or changed", flush=True)
+    with ThreadPoolExecutor(jobs) as pool:
+        results = [_all_pass(list(alike), commands, pool) for _, alike in groupby(due, _kind)]
+    return all(results)

@@ -29,21 +29,29 @@ def _bazel(verb: str, *arguments: str) -> str:
     )
 
 
-def compile_commands() -> dict[str, list[str]]:
-    """For each source, its compiler and options. Generates the headers that the sources need."""
-    _bazel("build", *_bazel("query", "kind(genrule, //...)").split())
+def compile_commands(units: bool = False) -> dict[str, list[str]]:
+    """For each source, its compiler and options. Generates the headers that the sources need.
+
+    With `units`, a library's generated unit stands for the sources that it includes.
+    """
+    _bazel("build", *_bazel("query", "kind('genrule|_unit', //...)").split())
     roots = {
         "bazel-out/": _bazel("info", "execution_root").strip(),
         "external/": _bazel("info", "output_base").strip(),
     }
-    query = ["--config=separately", "--output=jsonproto", "--noinclude_artifacts"]
-    query.append('mnemonic("CppCompile", //...)')
+    query = [] if units else ["--config=separately"]
+    query += ["--output=jsonproto", "--noinclude_artifacts", 'mnemonic("CppCompile", //...)']
+    ours = set(files("*.cc", "*.cu"))
     configs = [["--config=cuda"], []] if HAS_NVCC else [[]]
     graphs = [json.loads(_bazel("aquery", *config, *query)) for config in configs]
     commands = {}
     for action in (action for graph in graphs for action in graph["actions"]):
         compiler, *arguments = action["arguments"]
         source = arguments[arguments.index("-c") + 1]
+        if source.endswith("_unit.cc"):
+            source = f"{roots['bazel-out/']}/{source}"
+        elif source not in ours:
+            continue
         variables = {entry["key"]: entry["value"] for entry in action["environmentVariables"]}
         prefix = variables["CPLUS_INCLUDE_PATH"].removesuffix("/include")
         commands[source] = [
@@ -54,7 +62,7 @@ def compile_commands() -> dict[str, list[str]]:
             f"-isystem{prefix}/include",
             *_portable(arguments, roots),
         ]
-    return {source: commands[source] for source in files("*.cc", "*.cu") if source in commands}
+    return commands
 
 
 if __name__ == "__main__":
