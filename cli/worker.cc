@@ -56,6 +56,8 @@ class Worker : public Command {
          &weights_,
          "The weights' type: as the checkpoint stores them, or quantised at load",
          {"stored", "int8"}},
+        {"--no-avx512", &no_avx512_,
+         "Compute with AVX2, to share KV and answers with processors that have no more"},
         {"--no-speculation", &options_.no_speculation,
          "Draft no tokens from the request's text or from the cache"},
         {"--no-shared-prefix-attention", &no_shared_prefix_attention_,
@@ -114,6 +116,7 @@ class Worker : public Command {
   absl::Status Run() override {
     options_.model.group.kv_dtype = ParseDType(kv_dtype_);
     options_.model.group.int8_weights = weights_ == "int8";
+    options_.model.group.avx512 = !no_avx512_;
     options_.model.group.shared_prefix_attention = !no_shared_prefix_attention_;
     options_.model.group.hang_limit = absl::Seconds(options_.hang_seconds);
     options_.evict_by_reuse = eviction_ == "reuse";
@@ -142,6 +145,7 @@ class Worker : public Command {
   TlsFlags tls_{TlsOptions::Role::kCluster};
   std::string kv_dtype_ = "auto";
   std::string weights_ = "stored";
+  bool no_avx512_ = false;
   bool no_shared_prefix_attention_ = false;
   std::string eviction_ = "reuse";
   std::string host_cache_ = "0";

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/host_limits.h"
 #include "base/status_macros.h"
+#include "hwy/targets.h"
 #include "kernels/cpu/arena.h"
 #include "kernels/cpu/attention.h"
 #include "kernels/cpu/experts.h"
@@ -250,5 +251,8 @@ class CpuBackend final : public Backend {
 std::unique_ptr<Backend> MakeBackend(std::shared_ptr<ThreadPool> pool) {
   return std::make_unique<CpuBackend>(std::move(pool));
 }
+
+// A lower bit is a later target.
+void DisableAvx512() { hwy::DisableTargets(HWY_AVX2 - 1); }
 
 }  // namespace pando::cpu

@@ -12,6 +12,10 @@ namespace pando::cpu {
 // row's results are the same bits whatever the batch, the threads or the number of ranks.
 std::unique_ptr<Backend> MakeBackend(std::shared_ptr<ThreadPool> pool);
 
+// From now on, this process computes as one with only AVX2 does. Call it before any backend is
+// made.
+void DisableAvx512();
+
 }  // namespace pando::cpu
 
 #endif  // PANDO_KERNELS_CPU_CPU_BACKEND_H_

@@ -22,12 +22,14 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_a_released_disk_tier_gives_hits_with_the_bits_of_a_cold_answer(tmp_path):
+@pytest.mark.parametrize("tp", [1, 2])
+def test_a_released_disk_tier_gives_hits_with_the_bits_of_a_cold_answer(tmp_path, tp):
     instructions = json.loads(harness.pando("version", "--json").stdout)["vector_instructions"]
-    if instructions != "AVX2":
+    if instructions not in ("AVX2", "AVX3"):
         pytest.skip(f"the sample was computed with AVX2, and is of no use with {instructions}")
     disk = shutil.copytree(SAMPLES / "disk-v1", tmp_path / "disk")
-    with harness.cluster([*MODEL, "--device", "cpu", "--disk-cache", disk]) as router:
+    flags = ["--device", "cpu", "--no-avx512", "--tp", tp, "--disk-cache", disk]
+    with harness.cluster([*MODEL, *flags]) as router:
         answer, cached = ask(router)
         assert cached == len(PROMPT) - 1
         assert router.workers[0].metric("pando_worker_cached_prompt_tokens_total", tier="disk")

@@ -97,6 +97,7 @@ absl::StatusOr<RankSetup> CommonSetup(const GroupOptions& options, const ModelCo
                      .options = CpuRankOptions(options),
                      .random_weights = options.random_weights,
                      .cuda = WantsCuda(options.device),
+                     .avx512 = options.avx512,
                      .deadline = RankDeadline(),
                      .hang_limit = options.hang_limit,
                      .log_format = GetLogFormat()};

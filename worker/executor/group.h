@@ -30,6 +30,7 @@ struct GroupOptions {
   int tokenizer_size = 0;
   bool int8_weights = false;            // Of the language model. A tower keeps its stored type.
   bool shared_prefix_attention = true;  // As in Workload.
+  bool avx512 = true;                   // If the processor has it.
   // A rank that is frozen for so long is killed, and the group fails. That goes for rank 0 too.
   absl::Duration hang_limit = absl::InfiniteDuration();
 };

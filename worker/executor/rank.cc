@@ -34,6 +34,7 @@ absl::StatusOr<Rank> OpenDevice(const RankSetup& setup, int shared_memory,
     return Rank{.collective = std::make_unique<CountedCollective>(std::move(gpu.collective)),
                 .backend = std::move(gpu.backend)};
   }
+  if (!setup.avx512) cpu::DisableAvx512();
   const auto pool = std::make_shared<cpu::ThreadPool>(setup.threads);
   std::unique_ptr<Collective> collective = std::make_unique<SingleRank>();
   if (options.ranks > 1) {

@@ -33,6 +33,7 @@ struct RankSetup {
   RankOptions options;
   bool random_weights = false;
   bool cuda = false;
+  bool avx512 = true;
   int threads = 1;
   absl::Duration deadline;
   absl::Duration hang_limit = absl::InfiniteDuration();  // As in GroupOptions.
@@ -57,7 +58,7 @@ struct RankReport {
 
 // Each passes the fields of a message to a MessageWriter or a MessageReader.
 void SetupFields(auto& message, auto& setup) {
-  message(setup.model, setup.nccl_id, setup.options, setup.random_weights, setup.cuda,
+  message(setup.model, setup.nccl_id, setup.options, setup.random_weights, setup.cuda, setup.avx512,
           setup.threads, setup.deadline, setup.hang_limit, setup.log_format);
 }
 void ReportFields(auto& message, auto& report) {
