@@ -109,11 +109,11 @@ TEST_P(Int8Test, RowHasTheSameBitsInAnyBatch) {
   }
 }
 
-TEST_P(Int8Test, HasTheSameBitsAsThePlainestTarget) {
+TEST_P(Int8Test, HasTheSameBitsOnAnotherTarget) {
   const std::vector<float> weights = Random(kOutputs);
   const std::vector<float> in = Random(19);
   const std::vector<float> out = Times(in.data(), 19, Pack(weights));
-  UseTargetsUpTo(HWY_SSE2);
+  UseTargetsUpTo(GetParam() == HWY_SSE2 ? HWY_AVX2 : HWY_SSE2);
   EXPECT_EQ(out, Times(in.data(), 19, Pack(weights)));
 }
 

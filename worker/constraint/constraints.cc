@@ -91,9 +91,9 @@ int64_t Constraints::memory_bytes() const {
 }
 
 void Constraints::Run() {
-  Job job;
+  std::string last_namespace;
   while (true) {
-    const std::string last_namespace = std::exchange(job, {}).cache_namespace;
+    Job job;
     {
       const auto wanted = [this] { return stopping_ || !jobs_.empty(); };
       const absl::MutexLock lock(mutex_, absl::Condition(&wanted));
@@ -105,6 +105,7 @@ void Constraints::Run() {
       job = std::move(*next);
       jobs_.erase(next);
     }
+    last_namespace = job.cache_namespace;
     if (absl::StatusOr<GrammarPtr> grammar = FindOrBuild(job); grammar.ok()) {
       job.done(GuideFor(std::move(*grammar), job.spec));
     } else {

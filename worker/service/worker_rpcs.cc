@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/status_macros.h"
+#include "net/grpc_metadata.h"
 #include "net/grpc_status.h"
 #include "net/traceparent.h"
 #include "pando/v1/worker.grpc.pb.h"
@@ -50,9 +51,7 @@ absl::Status CheckRouter(const Context& context, const v1::Protocol& protocol) {
 }
 
 std::string Traceparent(const Context& context) {
-  const auto found = context.client_metadata().find("traceparent");
-  if (found == context.client_metadata().end()) return "";
-  const std::string value(found->second.data(), found->second.size());
+  const std::string value = MetadataOf(context, "traceparent").value_or("");
   return IsValidTraceparent(value) ? value : "";
 }
 

@@ -4,14 +4,14 @@
 #include <string>
 
 #include "grpcpp/server_context.h"
+#include "net/grpc_metadata.h"
 #include "router/relay/api_keys.h"
 
 namespace pando::router {
 
 inline std::string ApiKeyOf(const grpc::ServerContextBase& context) {
-  const auto entry = context.client_metadata().find("authorization");
-  if (entry == context.client_metadata().end()) return "";
-  return BearerKey({entry->second.data(), entry->second.size()});
+  const auto authorization = MetadataOf(context, "authorization");
+  return authorization ? BearerKey(*authorization) : "";
 }
 
 }  // namespace pando::router

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/version.h"
+#include "net/grpc_metadata.h"
 #include "pando/v1/admin.pb.h"
 #include "pando/v1/inference.pb.h"
 #include "router/api/grpc/api_key.h"
@@ -28,10 +29,7 @@ using Outputs = absl::StatusOr<std::vector<Output>>;
 void ReadOrigin(const grpc::CallbackServerContext& context, Call& call) {
   call.deadline = absl::FromChrono(context.deadline());
   call.api_key = ApiKeyOf(context);
-  const auto& metadata = context.client_metadata();
-  if (const auto entry = metadata.find("traceparent"); entry != metadata.end()) {
-    call.traceparent.assign(entry->second.data(), entry->second.size());
-  }
+  call.traceparent = MetadataOf(context, "traceparent").value_or("");
 }
 
 absl::StatusOr<Request> ParseGenerate(const RawRequest* raw, bool stream) {

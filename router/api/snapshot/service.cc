@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "base/status_macros.h"
 #include "grpcpp/channel.h"
+#include "net/grpc_metadata.h"
 #include "net/grpc_status.h"
 #include "router/api/snapshot/calls.h"
 
@@ -23,12 +24,7 @@ class SnapshotService final : public v1::Snapshots::Service {
 
   grpc::Status Load(grpc::ServerContext* context, grpc::ServerReader<v1::CacheRecord>* in,
                     v1::LoadResponse* totals) override {
-    std::optional<std::string> model;
-    const auto& metadata = context->client_metadata();
-    if (const auto named = metadata.find("pando-model-bin"); named != metadata.end()) {
-      model.emplace(named->second.data(), named->second.size());
-    }
-    const auto groups = Reach(*context, model);
+    const auto groups = Reach(*context, MetadataOf(*context, "pando-model-bin"));
     return ToGrpcStatus(groups.ok() ? LoadCaches(*context, *groups, *in, *totals)
                                     : groups.status());
   }
